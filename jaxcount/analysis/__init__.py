@@ -1,0 +1,1 @@
+"""From draws to answers: diagnostics, sizes, effects, criteria and checks."""

@@ -1,0 +1,110 @@
+"""Rank-normalised R-hat and effective sample sizes (Vehtari and others, 2021), for thousands of quantities at once."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.fft
+import scipy.special
+
+from jaxcount.sampling.devices import in_threads
+from jaxcount.sampling.programs import call
+
+MOST_RHAT, LEAST_ESS = 1.01, 400
+_CPU_BATCH, _GPU_BATCH = 250_000, 40_000_000  # draws at a time: within a core's cache, and within a card's memory
+
+
+class Summary(NamedTuple):
+    """A value per quantity. The diagnostics are NaN for one that the model holds fixed."""
+
+    rhat: np.ndarray
+    ess_bulk: np.ndarray
+    ess_tail: np.ndarray
+    low: np.ndarray
+    median: np.ndarray
+    high: np.ndarray
+
+    def shortfall(self) -> np.ndarray:
+        """Roughly how many times more draws each quantity needs; at most 1 if it has converged."""
+        needs = (self.rhat - 1) / (MOST_RHAT - 1), LEAST_ESS / self.ess_bulk, LEAST_ESS / self.ess_tail
+        return np.nan_to_num(np.maximum.reduce(needs), posinf=1e9)
+
+
+def summarise(draws: np.ndarray, on_gpu: bool = False) -> Summary:
+    """For draws of shape chains × draws × quantities."""
+    chains, length, count = draws.shape
+    half = length // 2
+    if length % 2:
+        draws = np.delete(draws, half, axis=1)
+    total = 2 * chains * half
+    flat = draws.reshape(total, count)
+    scores = scipy.special.ndtri((np.arange(1, total + 1) - 3 / 8) / (total + 1 / 4)).astype(np.float32)
+    if on_gpu and flat.size > _GPU_BATCH / 4:
+        width = min(max(_GPU_BATCH // total, 1), count)
+        starts = [min(start, count - width) for start in range(0, count, width)]
+        parts = [call(_summarise, (half,), flat[:, start : start + width], scores) for start in starts]
+    else:
+        width = max(_CPU_BATCH // total, 16)
+        starts = list(range(0, count, width))
+        parts = in_threads(lambda start: _summarise(half, flat[:, start : start + width], scores), starts)
+    result = np.empty((len(Summary._fields), count))
+    for start, part in zip(starts, parts, strict=True):
+        result[:, start : start + width] = part
+    return Summary(*result)
+
+
+def _summarise(half: int, draws: Any, scores: Any) -> Any:
+    xp = draws.__array_namespace__()
+    draws = draws.T.copy()
+    total = draws.shape[1]
+    order = xp.argsort(draws, axis=1)
+    ends = (0, 0.025, 0.05, 0.5, 0.95, 0.975, 1)
+    places = np.array(ends) * (total - 1)
+    below, above = (xp.take_along_axis(draws, order[:, at(places).astype(int)], axis=1) for at in (np.floor, np.ceil))
+    with np.errstate(all="ignore"):
+        least, low, lower, median, upper, high, most = (below + (above - below) * (places % 1).astype(draws.dtype)).T
+        bulk = _scored(order, scores).reshape(len(draws), -1, half)
+        folded = _scored(xp.argsort(abs(draws - median[:, None]), axis=1), scores).reshape(bulk.shape)
+        tails = (_ess((draws <= edge[:, None]).astype(np.float32).reshape(bulk.shape)) for edge in (lower, upper))
+        found = xp.stack([xp.maximum(_rhat(bulk), _rhat(folded)), _ess(bulk), xp.minimum(*tails)])
+        # Chains start apart, so only the model can make them all agree. A chain that is stuck must fail.
+        fixed = (most - least <= 1e-5 * abs(median)) & ((bulk.shape[1] > 2) | (median == xp.round(median)))
+        broken = xp.isnan(found).any(0) | ~xp.isfinite(most - least)
+    found = xp.where(fixed, xp.nan, xp.where(broken, xp.asarray([[xp.inf], [1], [1]]), found))
+    return xp.concatenate([found, xp.stack([low, median, high])])
+
+
+def _scored(order: Any, scores: Any) -> Any:
+    """The normal score of each draw's rank."""
+    if isinstance(order, jax.Array):
+        return scores[jnp.argsort(order, axis=1)]
+    result = np.empty(order.shape, scores.dtype)
+    for row, places in zip(result, order, strict=True):
+        row[places] = scores
+    return result
+
+
+def _rhat(halves: Any) -> Any:
+    length, means = halves.shape[2], halves.mean(2)
+    within = ((halves * halves).mean(2) - means**2).mean(1) * length / (length - 1)
+    return ((length - 1) / length + means.var(1, ddof=1) / within) ** 0.5
+
+
+def _ess(halves: Any) -> Any:
+    """By Geyer's initial monotone sequence."""
+    on_device = isinstance(halves, jax.Array)
+    xp, fft = (jnp, jnp.fft) if on_device else (np, scipy.fft)
+    _, chains, length = halves.shape
+    means, size = halves.mean(2), scipy.fft.next_fast_len(2 * length, real=True)
+    spectrum = fft.rfft(halves - means[..., None], size)
+    covariance = fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(1), size)[:, : length // 2 * 2] / length
+    within = covariance[:, :1] * length / (length - 1)
+    correlation = 1 - (within - covariance) / (covariance[:, :1] + means.var(1, ddof=1)[:, None])
+    even = xp.where(xp.arange(length // 2) == 0, 1, correlation[:, ::2])
+    pairs = even + correlation[:, 1::2]
+    falling = jax.lax.cummin(pairs, 1) if on_device else np.minimum.accumulate(pairs, 1)
+    last = xp.take_along_axis(even, (falling > 0).sum(1, keepdims=True).clip(max=length // 2 - 1), axis=1)[:, 0]
+    time = 2 * xp.maximum(falling, 0).sum(1) - 1 + xp.maximum(last, 0)
+    return chains * length / xp.maximum(time, 1 / math.log10(chains * length))

@@ -1,0 +1,96 @@
+"""The labelled posterior: an ArviZ DataTree, and raw draws read back from it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from jaxcount.analysis.reported import Renormaliser
+from jaxcount.sampling.loop import Samples
+from jaxcount.sampling.recording import Draws
+from jaxcount.survey.survey import Survey
+
+_DIMENSIONS = {
+    "degree": ("respondent",),
+    "degree_effect": ("covariate",),
+    "group_effect": ("group", "covariate"),
+    "correlation": ("group", "other_group"),
+}
+
+
+def dimensions(name: str, values: np.ndarray) -> tuple[str, ...]:
+    """After chain and draw."""
+    return _DIMENSIONS.get(name, ("group",) * (values.ndim - 2))
+
+
+def _dataset(draws: Draws, coordinates: dict[str, Any]) -> xr.Dataset:
+    variables = {name: (("chain", "draw", *dimensions(name, values)), values) for name, values in draws.items() if values.size}
+    chains, length = next(iter(draws.values())).shape[:2]
+    known = {"chain": np.arange(chains), "draw": np.arange(length), **coordinates}
+    used = {dimension for dims, _ in variables.values() for dimension in dims}
+    return xr.Dataset(variables, {name: values for name, values in known.items() if name in used})
+
+
+def build_posterior(survey: Survey, renormaliser: Renormaliser, samples: Samples, quantities: Draws) -> xr.DataTree:
+    groups = survey.groups.index.to_numpy(object)
+    labels = {"group": groups, "other_group": groups, "covariate": np.array(renormaliser.design.names, object)}
+    raw = {name: values for name, values in samples.draws.items() if name != "log_degree"}
+    raw |= renormaliser.source_constants(samples.draws)
+    if renormaliser.family.needs_rescaling:
+        raw["C"] = renormaliser.constant(samples.draws)
+    tree = {
+        "posterior": _dataset(quantities, {**labels, "respondent": survey.ids[samples.tracked]}),
+        "parameters": _dataset(raw, labels),
+    }
+    if samples.snapshots is not None:
+        thinned = dict(samples.snapshots, degree=renormaliser.degree(samples.snapshots, np.arange(len(survey.ids))))
+        del thinned["log_degree"]
+        tree["thinned"] = _dataset(thinned, {**labels, "respondent": survey.ids})
+    return xr.DataTree.from_dict(tree)  # type: ignore[arg-type]
+
+
+def raw_draws(dataset: Any) -> Draws:
+    """The draws of a group of the tree, with the empty arrays that a file cannot hold."""
+    draws = {str(name): variable.to_numpy() for name, variable in dataset.data_vars.items()}
+    level = draws["level"]
+    draws.setdefault("degree_effect", level[..., :0])
+    draws.setdefault("group_effect", level[..., None][..., :0])
+    return draws
+
+
+def whole_draws(tree: xr.DataTree, renormaliser: Renormaliser, most: int) -> Draws:
+    """Up to about `most` evenly spaced draws of every parameter, every respondent's α among them."""
+    thinned = "thinned" in tree.children
+    source = tree["thinned" if thinned else "parameters"]
+    stride = max(source.sizes["chain"] * source.sizes["draw"] // most, 1)
+    draws = {name: values[:, ::stride] for name, values in raw_draws(source).items()}
+    degree = draws.pop("degree") if thinned else tree["posterior"]["degree"].to_numpy()[:, ::stride]
+    draws["log_degree"] = np.log(degree) - renormaliser.respondent_offset(draws, np.arange(degree.shape[2]))
+    return draws
+
+
+def renormalised(tree: xr.DataTree, survey: Survey, old: Renormaliser, new: Renormaliser) -> xr.DataTree:
+    """The same draws under another scaling."""
+
+    def undone(dataset: Any, degree: xr.DataArray) -> tuple[Draws, np.ndarray]:
+        draws, rows = raw_draws(dataset), pd.Index(survey.ids).get_indexer(degree.respondent.to_numpy())
+        draws.pop("degree", None)
+        return draws | {"log_degree": np.log(degree.to_numpy()) - old.respondent_offset(draws, rows)}, rows
+
+    draws, tracked = undone(tree["parameters"], tree["posterior"]["degree"])  # type: ignore[arg-type]
+    snapshots = undone(tree["thinned"], tree["thinned"]["degree"])[0] if "thinned" in tree.children else None  # type: ignore[arg-type]
+    quantities = {"degree": new.degree(draws, tracked), **new.group_quantities(draws)}
+    result = build_posterior(survey, new, Samples(draws, tracked, snapshots, None, 0, 0, {}), quantities)
+    if "held_out" in tree.children:
+        result["held_out"] = tree["held_out"].copy()
+    return result
+
+
+def held_out_of(tree: xr.DataTree) -> np.ndarray | None:
+    return tree["held_out"]["prevalence"].to_numpy() if "held_out" in tree.children else None
+
+
+def pooled(draws: Draws) -> Draws:
+    """With chains and draws on one axis."""
+    return {name: values.reshape(values.shape[0] * values.shape[1], *values.shape[2:]) for name, values in draws.items()}

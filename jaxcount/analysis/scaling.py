@@ -1,0 +1,85 @@
+"""Which groups set the scale, and by which rule."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from jaxcount.config.schema import ScalingConfig
+from jaxcount.errors import InputError
+from jaxcount.model.renormalise import Scaling, scaling_rule
+from jaxcount.survey.groups import group_position
+from jaxcount.survey.text import name_key
+
+_LARGEST_SHARE, _FEWEST_SMALL = 0.05, 3  # nobody can count their acquaintances in a larger group
+_NAME_SETS = ("rare_female_names", "common_male_names", "common_female_names")
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The known shares and the user's choices. Every default follows from the known shares, so that a group whose
+    share is withheld has no say in them."""
+
+    known: np.ndarray
+    config: ScalingConfig
+    groups: pd.DataFrame
+
+    @classmethod
+    def checked(cls, groups: pd.DataFrame, config: ScalingConfig) -> "Scale":
+        scale = cls(groups.known_share.to_numpy(float), config, groups)
+        for key in ("groups", *_NAME_SETS):
+            unknown = groups.index[scale._named(key) & np.isnan(scale.known)]
+            if len(unknown) and config.rule != "sum_to_zero":
+                raise InputError(f'scaling.{key}: "{unknown[0]}" has no known size, so it cannot set the scale.')
+        if config.groups == []:
+            raise InputError("scaling.groups is empty. Name the groups that set the scale, or leave the key out.")
+        if scale.rule == "zheng" and not (scale.names & scale.members).any(1).all():
+            raise InputError(
+                "scaling.rule zheng needs known sizes for rare female, common male and common female names. Give the "
+                f"groups a kind (female name, male name), or list them under scaling.{', '.join(_NAME_SETS)}."
+            )
+        return scale
+
+    def _named(self, key: str) -> np.ndarray:
+        chosen = np.zeros(len(self.known), bool)
+        chosen[[group_position(self.groups.index, name, f"scaling.{key}") for name in getattr(self.config, key) or ()]] = True
+        return chosen
+
+    @property
+    def rule(self) -> str:
+        return "sum_to_zero" if np.isnan(self.known).all() else self.config.rule
+
+    @property
+    def relative(self) -> bool:
+        return self.rule == "sum_to_zero"
+
+    @property
+    def members(self) -> np.ndarray:
+        known = ~np.isnan(self.known)
+        if self.config.groups is not None:
+            return self._named("groups") & (known | (self.config.rule == "sum_to_zero"))
+        small = self.known < _LARGEST_SHARE
+        usual = small if small.sum() >= _FEWEST_SMALL else known if known.any() else ~known
+        return usual | (self.names.any(0) if self.rule == "zheng" else False)
+
+    @property
+    def names(self) -> np.ndarray:
+        """Rare female, common male and common female names. Unless they are listed, the median splits them."""
+        kinds = self.groups.kind.map(name_key).to_numpy()
+        sets = []
+        for key, kind, side in zip(_NAME_SETS, ("femalename", "malename", "femalename"), (-1, 1, 1), strict=True):
+            shares = np.where(kinds == kind, self.known, np.nan)
+            if getattr(self.config, key) is not None or np.isnan(shares).all():
+                sets.append(self._named(key) & ~np.isnan(self.known))
+            else:
+                sets.append(side * (shares - np.nanmedian(shares)) >= 0)
+        return np.array(sets)
+
+    def scaling(self, members: np.ndarray | None = None, known: np.ndarray | None = None) -> Scaling:
+        """The rule, or variants of it for other members or other known shares."""
+        names = self.names if self.rule == "zheng" else None
+        known = self.known if known is None else known
+        return scaling_rule(self.rule, known, self.members if members is None else members, names)
+
+    def withholding(self, group: int) -> "Scale":
+        return replace(self, known=np.where(np.arange(len(self.known)) == group, np.nan, self.known))

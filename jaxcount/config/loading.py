@@ -1,0 +1,152 @@
+"""From YAML, `--set` options or keyword arguments to a checked `Config`."""
+
+import copy
+import typing
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from jaxcount.config.schema import Config, Section
+from jaxcount.errors import InputError, nearest
+
+_LARGEST_FILE, _MOST_VALUES = 5_000_000, 1_000_000
+_FIT_SECTIONS = ("model", "sampler", "scaling", "estimates", "selection", "output")
+AnySection = TypeVar("AnySection", bound=Section)
+
+
+def load_config(path: str | Path, settings: Iterable[str] = ()) -> Config:
+    """Read a config file, with `key.path=value` settings on top. Its paths come back absolute."""
+    path = Path(path)
+    try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise InputError(f"{path}: over {_LARGEST_FILE:,} bytes, which is too large for a config. Is it the survey?")
+        tree = _parse(path.read_bytes(), str(path))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Give the path of a YAML config.") from None
+    if not isinstance(tree, dict):
+        raise InputError(f"{path}: this is not a config. `jaxcount init SURVEY_FILE` prints one to start from.")
+    return anchored(validate(Config, with_values(tree, parse_settings(settings)), str(path)), path.parent)
+
+
+def anchored(config: Config, folder: Path) -> Config:
+    """The config with its relative paths taken from this folder."""
+    paths = {name: value for name in ("file", "groups") if isinstance(value := getattr(config.survey, name), str)}
+    absolute = {name: str((folder / Path(value).expanduser()).resolve()) for name, value in paths.items()}
+    return config.model_copy(update={"survey": config.survey.model_copy(update=absolute)})
+
+
+def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
+    values = {}
+    for setting in settings:
+        key, equals, value = setting.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set {setting}: write it as key.path=value, such as sampler.seed=2.")
+        values[key.strip()] = _parse(value, f"--set {setting}")
+    return values
+
+
+def with_values(tree: dict[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of the tree with values set at dotted paths."""
+    tree = copy.deepcopy(tree)
+    for path, value in values.items():
+        *parents, last = path.split(".")
+        branch = tree
+        for name in parents:
+            if branch.get(name) is None:
+                branch[name] = {}
+            branch = branch[name]
+            if not isinstance(branch, dict):
+                raise InputError(f"Cannot set {path}: {name} is a single value, with no keys under it.")
+        branch[last] = value
+    return tree
+
+
+def changed(config: Config, values: Mapping[str, Any], source: str = "settings") -> Config:
+    """The config with values set at dotted paths. A bare name stands for its place in the sections of a fit."""
+    paths = {}
+    for name, value in values.items():
+        if name in Config.model_fields and isinstance(value, Mapping):
+            paths |= {f"{name}.{key}": item for key, item in value.items()}
+        elif "." in name or name in Config.model_fields:
+            paths[name] = value
+        else:
+            homes = {key: home for home in _FIT_SECTIONS for key in type(getattr(config, home)).model_fields}
+            if name not in homes:
+                raise InputError(f'There is no setting "{name}". {nearest(name, homes)}')
+            paths[f"{homes[name]}.{name}"] = value
+    return validate(Config, with_values(as_tree(config), paths), source)
+
+
+def as_tree(config: BaseModel, defaults: bool = False) -> dict[str, Any]:
+    return config.model_dump(mode="python", exclude_defaults=not defaults)
+
+
+def to_yaml(tree: Any) -> str:
+    import io
+
+    from ruamel.yaml import YAML
+
+    writer, text = YAML(typ="safe", pure=True), io.StringIO()
+    writer.default_flow_style, writer.width, writer.sort_base_mapping_type_on_output = None, 110, False  # type: ignore[assignment]
+    writer.dump(tree, text)
+    return text.getvalue()
+
+
+def validate(section: type[AnySection], tree: Any, source: str) -> AnySection:
+    try:
+        return section.model_validate(tree)
+    except ValidationError as error:
+        # Where a value may take several forms, the deepest complaint is about the form that was meant.
+        problem = max(error.errors(), key=lambda problem: (problem["type"] == "extra_forbidden", len(problem["loc"])))
+        raise InputError(f"{source}: {_explain(section, problem)}") from None
+
+
+def _parse(text: str | bytes, source: str) -> Any:
+    from ruamel.yaml import YAML, YAMLError
+
+    try:
+        tree = YAML(typ="safe", pure=True).load(text)  # YAML 1.2: `no` is text, 1e-3 a number, equal keys an error
+    except (YAMLError, ValueError, TypeError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f", line {mark.line + 1}" if mark else ""
+        problem = str(getattr(error, "problem", None) or error).splitlines()[0]
+        advice = "Save it as UTF-8, indent with spaces, give each key once, and quote text that holds : or #."
+        raise InputError(f"{source}{place}: not valid YAML: {problem}. {advice}") from None
+    # Aliases let a short file stand for an enormous one.
+    pending, seen = [tree], 0
+    while pending:
+        item, seen = pending.pop(), seen + 1
+        pending += item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
+        if seen + len(pending) > _MOST_VALUES:
+            raise InputError(f"{source}: holds over {_MOST_VALUES:,} values once its aliases are filled in.")
+    return tree
+
+
+def _sections_in(annotation: Any) -> Iterator[type[Section]]:
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        yield annotation
+    for part in typing.get_args(annotation):
+        yield from _sections_in(part)
+
+
+def _explain(section: type[Section], problem: Any) -> str:
+    steps = [str(step) for step in problem["loc"] if "[" not in str(step) and step != "str"]
+    place = ".".join(steps)
+    if problem["type"] not in ("extra_forbidden", "invalid_key"):
+        message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        if problem["type"] in ("model_type", "dict_type"):
+            message = "should hold keys and values"
+        return f"{place}: {message} (found {str(problem['input'])[:60]})."
+    homes = {
+        key: f"{name}.{key}"
+        for name, field in section.model_fields.items()
+        for inner in _sections_in(field.annotation)
+        for key in inner.model_fields
+    }
+    for step in steps[:-1]:
+        if step in section.model_fields:
+            section = next(_sections_in(section.model_fields[step].annotation), section)
+    advice = f"Did you mean {homes[steps[-1]]}?" if steps[-1] in homes else nearest(steps[-1], section.model_fields)
+    return f'unknown key "{place}". {advice}'

@@ -1,0 +1,295 @@
+"""Every setting, with its type and default. docs/config.md says what each does."""
+
+import datetime
+import math
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+
+def _as_text(value: Any) -> Any:
+    """Columns are sometimes called 2019 or true, which YAML does not read as text."""
+    return str(value) if isinstance(value, int | float | datetime.date) or hasattr(value, "__fspath__") else value
+
+
+def _as_number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number, not true or false")
+    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}([, ]\d{3})+", value):
+        return re.sub("[, ]", "", value)
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+def _as_lower_case(value: Any) -> Any:
+    return re.sub(r"[-\s]+", "_", value.strip().lower()) if isinstance(value, str) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[list[Text], BeforeValidator(_as_list)]
+Number = Annotated[float, BeforeValidator(_as_number), Field(allow_inf_nan=False)]
+Positive = Annotated[Number, Field(gt=0)]
+Share = Annotated[Number, Field(gt=0, lt=1)]
+Whole = Annotated[int, BeforeValidator(_as_number)]
+Count = Annotated[Whole, Field(ge=1)]
+Counts = Annotated[list[Count], BeforeValidator(_as_list)]
+Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
+Word = BeforeValidator(_as_lower_case)
+FamilyName = Annotated[str, Word]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_defaults(cls, value: Any) -> Any:
+        return {} if value is None else value
+
+
+class Coding(Section):
+    """How answers are written. A group's own settings replace the survey's."""
+
+    missing_codes: Texts | None = None
+    answer_codes: dict[Text, Text | None] | None = None
+    top_code: Count | None = None
+    blank: Annotated[Literal["missing", "zero"], Word] | None = None
+    heaping: bool | None = None
+    real_counts: Counts | None = None
+    answers_are_counts: bool | None = None
+
+
+class GroupConfig(Coding):
+    size: Positive | None = None
+    share: Share | None = None
+    size_sd: Positive | None = None
+    column: Text | None = None
+    label: Text | None = None
+    kind: Text | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_number_is_a_size(cls, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {{"known_size": "size", "known_share": "share"}.get(key, key): item for key, item in value.items()}
+        return value if value is None or isinstance(value, cls) else {"size": value}
+
+
+class FileConfig(Section):
+    file: Text | None = None
+    sheet: Text | None = None
+    encoding: str | None = None
+    separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
+    skip_rows: Counts = []
+
+
+class GroupsTable(FileConfig):
+    """The groups table's own names for its columns."""
+
+    group: Text | None = None
+    known_size: Text | None = None
+    known_share: Text | None = None
+    size_sd: Text | None = None
+    column: Text | None = None
+    label: Text | None = None
+    kind: Text | None = None
+
+
+class CovariateConfig(Section):
+    type: Annotated[Literal["number", "category"], Word] | None = None
+    recode: dict[Text, Text | None] = {}
+    missing_codes: Texts = []
+    reference: Text | None = None
+
+
+class LongLayout(Section):
+    group: Text = "group"
+    answer: Text = "answer"
+
+
+def _names_as_mapping(value: Any) -> Any:
+    return dict.fromkeys(map(str, value)) if isinstance(value, list | tuple) else _as_text(value)
+
+
+Groups = Annotated[dict[Text, GroupConfig], BeforeValidator(_names_as_mapping)]
+
+
+class SurveyConfig(FileConfig, Coding):
+    groups: Annotated[dict[Text, GroupConfig] | str, BeforeValidator(_names_as_mapping)] | None = None
+    groups_table: GroupsTable = GroupsTable()
+    add_groups: Groups = {}
+    id: Text | None = None
+    long: LongLayout | None = None
+    where: dict[Text, Texts] = {}
+    exclude: Texts = []
+    population: Positive | None = None
+    zeros: Annotated[Literal["real", "not_asked"], Word] | None = None
+    totals_row: Annotated[Literal["drop", "keep"], Word] | None = None
+    covariates: Annotated[dict[Text, CovariateConfig], BeforeValidator(_names_as_mapping)] = {}
+    weight: Text | None = None
+    stratum: Text | None = None
+    cluster: Text | None = None
+    replicate_weights: Texts = []
+    replicate_scale: Positive | None = None
+
+
+class PriorsConfig(Section):
+    mu_level_mean: Number | None = None
+    mu_level_sd: Annotated[float, BeforeValidator(_as_number), Field(gt=0, le=math.inf)] | None = None
+    sigma_degree_scale: Positive | None = None
+    sigma_level_scale: Positive | None = None
+    sigma_df: Positive | None = None
+    inverse_overdispersion_a: Positive | None = None
+    inverse_overdispersion_b: Positive | None = None
+    mu_effect_sd: Positive | None = None
+    sigma_effect_df: Positive | None = None
+    sigma_effect_scale: Positive | None = None
+    group_effect_sd: Positive | None = None
+    shrinkage_scale: Positive | None = None
+    cell_sd_scale: Positive | None = None
+    correlation_concentration: Positive | None = None
+    barrier_a: Positive | None = None
+    barrier_b: Positive | None = None
+    mu_degree_mean: Number | None = None
+    mu_degree_sd: Positive | None = None
+
+
+class ModelConfig(Section):
+    family: FamilyName = "negative_binomial"
+    degree_covariates: Texts = []
+    group_covariates: Annotated[list[Text] | dict[Text, Texts], BeforeValidator(_as_list)] = []
+    cell_covariates: dict[Text, dict[Text, Text]] = {}
+    coding: Annotated[Literal["treatment", "sum"], Word] = "treatment"
+    shrinkage: bool = False
+    priors: PriorsConfig = PriorsConfig()
+
+
+Rule = Literal["pooled", "zheng", "mean_ratio", "sum_to_zero", "correlation", "correlation_squared"]
+
+
+class ScalingConfig(Section):
+    rule: Annotated[Rule, Word] = "pooled"
+    groups: Texts | None = None
+    rare_female_names: Texts | None = None
+    common_male_names: Texts | None = None
+    common_female_names: Texts | None = None
+
+
+class Factor(Section):
+    """A bias factor: a number, or a distribution given by its mean and standard deviation or its 95% range."""
+
+    mean: Positive | None = None
+    sd: Positive | None = None
+    low: Positive | None = None
+    high: Positive | None = None
+    beta: tuple[Positive, Positive] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_number_is_a_mean(cls, value: Any) -> Any:
+        if isinstance(value, list | tuple) and len(value) == 2:
+            return {"low": value[0], "high": value[1]}
+        return value if isinstance(value, dict | cls) else {"mean": value}
+
+    @model_validator(mode="after")
+    def _one_form(self) -> "Factor":
+        given = {name for name, value in self if value is not None}
+        if given not in ({"mean"}, {"mean", "sd"}, {"low", "high"}, {"beta"}):
+            raise ValueError("should be a number, {mean, sd}, {low, high} or {beta: [a, b]}")
+        if self.low and self.high and self.low >= self.high:
+            raise ValueError("should have low under high")
+        return self
+
+
+class Bias(Section):
+    transmission_rate: Factor | None = None
+    degree_ratio: Factor | None = None
+
+    @model_validator(mode="after")
+    def _rate_is_a_share(self) -> "Bias":
+        if (rate := self.transmission_rate) is not None:
+            if max(rate.mean or 0, rate.high or 0) > 1:
+                raise ValueError("transmission_rate is a share, and should be at most 1")
+            if rate.mean and rate.sd and rate.sd**2 >= rate.mean * (1 - rate.mean):
+                raise ValueError("transmission_rate has an sd too large for a share with this mean")
+        return self
+
+
+class Domain(Section):
+    population: Positive | None = None
+    known_sizes: dict[Text, Positive] = {}
+    denominators: dict[Text, Positive] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_number_is_a_population(cls, value: Any) -> Any:
+        return value if value is None or isinstance(value, dict | cls) else {"population": value}
+
+
+class EstimatesConfig(Section):
+    reporting_error: Annotated[Literal["learned", "t"], Word] = "learned"
+    bias: dict[Text, Bias] = {}
+    denominators: dict[Text, Positive] = {}
+    by: Text | None = None
+    domains: dict[Text, Domain] = {}
+    replicates: Annotated[Whole, Field(ge=20, le=100_000)] = 1000
+
+
+class SamplerConfig(Section):
+    method: Annotated[Literal["gibbs", "nuts"], Word] = "gibbs"
+    proposal: Annotated[Literal["langevin", "random_walk"], Word] = "langevin"
+    chains: Annotated[Whole, Field(ge=1, le=4096)] = 4
+    warmup: Annotated[Whole, Field(ge=0, le=1_000_000)] | None = None
+    draws: Annotated[Whole, Field(ge=4, le=1_000_000)] | None = None
+    max_sweeps: Annotated[Whole, Field(ge=4, le=10_000_000)] | None = None
+    seed: Seed = 1
+    precision: Annotated[Literal["float32", "float64"], Word] = "float32"
+    device: Annotated[Literal["auto", "cpu", "gpu"], Word] = "auto"
+    split: Annotated[Literal["chains", "respondents"], Word] | None = None
+    distributed: bool = False
+    memory_mb: Positive = 200
+
+
+class SelectionConfig(Section):
+    total: Annotated[Literal["log", "plain"], Word] = "log"
+    folds: Annotated[Whole, Field(ge=2, le=100)] | None = None
+
+
+class OutputConfig(Section):
+    report: bool = True
+
+
+class SimulateConfig(Section):
+    respondents: Annotated[Whole, Field(ge=2)] = 1000
+    groups: Annotated[Whole, Field(ge=2)] = 24
+    hidden: Annotated[Whole, Field(ge=0)] | None = None
+    population: Positive = 10_000_000
+    family: FamilyName | None = None
+    median_degree: Positive = 300
+    sigma_degree: Annotated[Number, Field(ge=0, le=3)] = 0.7
+    prevalence: tuple[Share, Share] = (0.0004, 0.01)
+    overdispersion: tuple[Annotated[Number, Field(ge=1)], Annotated[Number, Field(ge=1)]] = (1.1, 6.0)
+    reporting_error: Annotated[Number, Field(ge=0, le=3)] = 0
+    correlation: Annotated[Number, Field(ge=0, lt=1)] = 0.5
+    covariates: Annotated[Whole, Field(ge=0, le=100)] = 0
+    effect_share: Annotated[Number, Field(ge=0, le=1)] = 0.2
+    effect_size: Annotated[Number, Field(ge=0, le=3)] = 0.6
+    missing: Annotated[Number, Field(ge=0, lt=1)] = 0
+    ranges: Counts = []
+    seed: Seed | None = None
+
+
+class Config(Section):
+    survey: SurveyConfig = SurveyConfig()
+    simulate: SimulateConfig | None = None
+    model: ModelConfig = ModelConfig()
+    scaling: ScalingConfig = ScalingConfig()
+    estimates: EstimatesConfig = EstimatesConfig()
+    sampler: SamplerConfig = SamplerConfig()
+    selection: SelectionConfig = SelectionConfig()
+    output: OutputConfig = OutputConfig()
+    grid: dict[str, list[Any]] = {}

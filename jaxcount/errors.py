@@ -1,0 +1,25 @@
+"""The error that users can mend themselves."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad data or settings. The message names the file, the place and the fix."""
+
+
+def nearest(word: object, choices: Iterable[object]) -> str:
+    """A sentence that suggests what was meant, or lists the choices."""
+    names = {str(choice).casefold(): str(choice) for choice in choices}
+    if close := difflib.get_close_matches(str(word).casefold(), names, 1):
+        return f'Did you mean "{names[close[0]]}"?'
+    return f"Choose from: {listing(names.values(), 20)}." if names else ""
+
+
+def listing(items: Iterable[object], most: int = 6) -> str:
+    words = [str(item) for item in items]
+    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if len(words) > most else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

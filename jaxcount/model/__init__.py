@@ -1,0 +1,1 @@
+"""The pure core: arrays in, arrays out, safe to jit, vmap and grad."""

@@ -1,0 +1,74 @@
+"""The overdispersed model of Zheng, Salganik and Gelman: variance ω times the mean λ."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxcount.model import variates
+from jaxcount.model.families.base import Family, Kind, Terms
+from jaxcount.model.priors import Priors
+from jaxcount.model.special import log_factorial, log_relative_sum, log_rising, log_rising_with_slope, log_tail_factor
+
+# Under this share of the positive answers' probability, one minus the rest has too few digits left.
+_FAR_TAIL = 0.03
+
+
+class NegativeBinomial(Family):
+    """Dispersion t = log ω. Ties come in clusters at rate ν = degree × rate = λ t/(ω − 1), so that P(0) = exp(−ν).
+
+    For a rare, very overdispersed group the data fix ν but leave a curved ridge in (λ, ω).
+    """
+
+    name = "negative_binomial"
+    first_listed_count = 2.0
+
+    def per_tie(self, dispersion: Array) -> Array:
+        return jnp.log(-jnp.expm1(-dispersion) / dispersion)
+
+    def level_shift(self, dispersion: Array) -> Array:
+        return dispersion + self.per_tie(dispersion)
+
+    def overdispersion(self, degree: np.ndarray, rate: np.ndarray, dispersion: np.ndarray) -> np.ndarray:
+        return np.exp(dispersion)
+
+    def guess_dispersion(self, mean: Array, overdispersion: Array) -> Array:
+        return jnp.log(overdispersion)
+
+    def log_prior(self, dispersion: Array, priors: Priors) -> Array:
+        a, b = priors.inverse_overdispersion_a, priors.inverse_overdispersion_b
+        return -a * dispersion + (b - 1) * jnp.log(-jnp.expm1(-dispersion))
+
+    def draw_dispersion(self, key: Array, groups: int, priors: Priors) -> Array:
+        return jax.nn.softplus(-variates.logit_beta(key, priors.inverse_overdispersion_a, priors.inverse_overdispersion_b, groups))
+
+    def terms(self, kind: Kind, low: Array, high: Array, degree: Array, rate: Array, dispersion: Array) -> Terms:
+        if kind != "exact":
+            return super().terms(kind, low, high, degree, rate, dispersion)
+        value, slope = log_rising_with_slope(low, dispersion / (degree * rate))
+        return Terms(value, -slope)
+
+    def remainder(self, kind: Kind, low: Array, high: Array, degree: Array, rate: Array, dispersion: Array) -> Array:
+        clusters = degree * rate
+        inverse_shape = dispersion / clusters
+        if kind == "exact":
+            return log_rising(low, inverse_shape)
+        arrival, carry_on = clusters * jnp.exp(self.per_tie(dispersion)), -jnp.expm1(-dispersion)
+
+        def ratio(count: Array) -> Array:
+            return (arrival + count * carry_on) / (count + 1)
+
+        at_low = low * jnp.log(arrival) + log_rising(low, inverse_shape) - log_factorial(low)
+        if kind == "closed":
+            return at_low + log_relative_sum(ratio, low, high, arrival)
+        # Measured against P(Y ≥ 1) and not against 1, a long thin tail keeps its digits.
+        positive = clusters + jnp.log(-jnp.expm1(-clusters))
+        between = jnp.log(arrival) + log_relative_sum(ratio, jnp.ones_like(low), low - 1, arrival)
+        tail = jnp.where(low > 1, -jnp.expm1(between - positive), 1)
+        far = at_low + log_tail_factor(low, arrival, carry_on)
+        return jnp.where(tail > _FAR_TAIL, positive + jnp.log(tail), far)
+
+    def draw(self, key: Array, degree: Array, rate: Array, dispersion: Array) -> Array:
+        mixing, counting = jax.random.split(key)
+        log_gamma = variates.log_gamma(mixing, degree * rate / dispersion)
+        return variates.poisson(counting, jnp.exp(log_gamma) * jnp.expm1(dispersion))

@@ -1,0 +1,89 @@
+"""From the identified λ's to degrees, prevalences and effects.
+
+These functions take NumPy or JAX arrays, with any leading axes for chains and draws.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Scaling(NamedTuple):
+    """A rule as data: C = Σ powers × log(mixtures · shares). Leading axes hold variants of the rule."""
+
+    members: np.ndarray  # the scaling groups
+    weights: np.ndarray  # their share of the effects that move into the degree
+    mixtures: np.ndarray  # terms × groups
+    powers: np.ndarray
+    relative: bool = False  # C makes the log degrees sum to zero instead
+
+
+def scaling_rule(rule: str, known: np.ndarray, members: np.ndarray, names: np.ndarray | None = None) -> Scaling:
+    """`known` holds the known shares. For `zheng`, `names` marks rare female, common male and common female names."""
+    if rule == "sum_to_zero":
+        shares = np.where(members, np.nan_to_num(known, nan=1.0), 0)
+        return Scaling(members, shares / shares.sum(), (members * 1.0)[None, :], np.ones(1), True)
+    shares = np.where(members, known, 0)
+    total = shares.sum(-1, keepdims=True)
+    if rule == "mean_ratio":
+        mixture = members / np.where(members, known, 1) / members.sum(-1, keepdims=True)
+        return Scaling(members, shares / total, mixture[..., None, :], np.ones(1))
+    pooled = (members / total)[..., None, :]
+    if rule != "zheng":
+        return Scaling(members, shares / total, pooled, np.ones(1))
+    assert names is not None
+    sets = names & members[..., None, :]
+    totals = np.where(sets, known[..., None, :], 0).sum(-1, keepdims=True)
+    whole = (totals > 0).all(-2, keepdims=True)  # holding a name out can empty a set
+    mixtures = np.where(whole, sets / np.where(whole, totals, 1), pooled)
+    return Scaling(members, shares / total, mixtures, np.array([1, 0.5, -0.5]))
+
+
+def scale_constant(scaling: Scaling, shares: Any) -> Any:
+    """C for each draw of the relative shares (rows), and for each variant of the rule."""
+    xp = shares.__array_namespace__()
+    mixtures = scaling.mixtures.reshape(-1, scaling.mixtures.shape[-1])
+    terms = xp.log(shares @ mixtures.T).reshape(*shares.shape[:-1], *scaling.mixtures.shape[:-1])
+    return terms @ scaling.powers
+
+
+def log_sum_exp(values: Any, where: Any = True) -> Any:
+    xp = values.__array_namespace__()
+    values = xp.where(where, values, -xp.inf)
+    top = values.max(-1, keepdims=True)
+    return top[..., 0] + xp.log(xp.exp(values - top).sum(-1))
+
+
+def log_ties_per_degree(scaling: Scaling, level: Any, group_effect: Any, covariates: Any) -> Any:
+    """log D_i − α_i for each row of covariates; a single column if no group has covariates."""
+    if not group_effect.shape[-1]:
+        return log_sum_exp(level, scaling.members)[..., None]
+    chosen = np.flatnonzero(scaling.members)
+    effects = group_effect[..., chosen, :].swapaxes(-1, -2)
+    return log_sum_exp(level[..., None, chosen] + covariates @ effects)
+
+
+def relative_shares(scaling: Scaling, log_totals: Any) -> Any:
+    """s_k, from the logarithms of Σ_i λ_ik."""
+    return log_totals.__array_namespace__().exp(log_totals - log_sum_exp(log_totals, scaling.members)[..., None])
+
+
+def split_effects(scaling: Scaling, degree_effect: Any, group_effect: Any) -> tuple[Any, Any]:
+    """Move the scaling groups' average effect from ψ into φ. The sum of the two stays the effect on the count."""
+    if not group_effect.shape[-1]:
+        return degree_effect, group_effect
+    common = scaling.weights @ group_effect
+    return degree_effect + common, group_effect - common[..., None, :]
+
+
+def renormalise(
+    scaling: Scaling, log_degree: Any, level: Any, group_effect: Any = None, covariates: Any = None
+) -> tuple[Any, Any]:
+    """Degrees and prevalences for one draw of α, β and ψ."""
+    xp = level.__array_namespace__()
+    log_mean = log_degree[:, None] + level
+    if group_effect is not None:
+        log_mean = log_mean + covariates @ group_effect.T
+    log_ties, shares = log_sum_exp(log_mean, scaling.members), relative_shares(scaling, log_sum_exp(log_mean.T))
+    constant = -log_ties.mean() if scaling.relative else scale_constant(scaling, shares)
+    return xp.exp(log_ties + constant), shares * xp.exp(-constant)

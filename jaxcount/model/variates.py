@@ -1,0 +1,78 @@
+"""Random variates for whole tables at once.
+
+`jax.random.gamma` loops over elements and underflows at small shapes; `jax.random.poisson` has the wrong variance
+at large rates and spends most of its time on them when nearly all are small.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxcount.model.special import stirling_error
+
+_SEARCHED_RATE, _SEARCHED_TERMS = 10.0, 34  # beyond 34 terms, a rate of 10 has less probability than float32 holds
+
+
+def make_key(seed: int | Array) -> Array:
+    """A Philox key: on a CPU it is four times as fast as JAX's default generator."""
+    return jax.random.key(seed, impl="philox4x32")
+
+
+def log_gamma(key: Array, shape: Array) -> Array:
+    """Logarithms of Gamma(shape, 1) draws, by Marsaglia and Tsang's method."""
+    boost, key = jax.random.split(key)
+    d = shape + 2 / 3
+    c = jax.lax.rsqrt(9 * d)
+
+    def attempt(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        key, value, done = carry
+        key, normal, uniform = jax.random.split(key, 3)
+        x = jax.random.normal(normal, shape.shape, shape.dtype)
+        e = c * x
+        log_cube = 3 * jnp.log1p(e)
+        bound = x * x / 2 + d * (log_cube - e * (3 + e * (3 + e)))
+        good = jnp.log(jax.random.uniform(uniform, shape.shape, shape.dtype)) < bound
+        return key, jnp.where(good & ~done, log_cube, value), done | good
+
+    start = (key, jnp.zeros_like(shape), ~jnp.isfinite(shape))
+    log_cube = jax.lax.while_loop(lambda carry: ~carry[2].all(), attempt, start)[1]
+    return jnp.log(d) + log_cube - jax.random.exponential(boost, shape.shape, shape.dtype) / shape
+
+
+def logit_beta(key: Array, a: ArrayLike, b: ArrayLike, *shape: int) -> Array:
+    """Log odds of Beta(a, b) draws."""
+    first, second = log_gamma(key, jnp.stack(jnp.broadcast_arrays(a, b, jnp.zeros(shape, jnp.result_type(a)))[:2]))
+    return first - second
+
+
+def poisson(key: Array, rate: Array) -> Array:
+    """Poisson draws, as floats: by searching the distribution function, or by Hörmann's rejection for large rates."""
+    searching, key = jax.random.split(key)
+    term = jnp.exp(-rate)
+    left = jax.random.uniform(searching, rate.shape, rate.dtype) * (1 - 4 * jnp.finfo(rate.dtype).eps) - term
+    count = jnp.zeros_like(rate)
+    for step in range(1, _SEARCHED_TERMS):
+        count += left > 0
+        term *= rate * (1 / step)
+        left -= term
+
+    b = 0.931 + 2.53 * jnp.sqrt(rate)
+    a = -0.059 + 0.02483 * b
+
+    def attempt(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        key, count, done = carry
+        key, drawing = jax.random.split(key)
+        u, v = jax.random.uniform(drawing, (2, *rate.shape), rate.dtype)
+        edge = 0.5 - jnp.abs(u - 0.5)
+        tried = jnp.floor((2 * a / edge + b) * (u - 0.5) + rate + 0.43)
+        above = tried + 1
+        log_mass = above - rate - tried * jnp.log1p((above - rate) / rate) - 0.5 * jnp.log(2 * jnp.pi * above)
+        envelope = v * (1.1239 + 1.1328 / (b - 3.4)) / (a / edge**2 + b)
+        good = (tried >= 0) & (edge > 0) & (jnp.log(envelope) <= log_mass - stirling_error(1 / above))
+        good |= (edge >= 0.07) & (v <= 0.9277 - 3.6224 / (b - 2))
+        return key, jnp.where(good & ~done, tried, count), done | good
+
+    finite = jnp.isfinite(rate)
+    start = (key, jnp.where(finite, count, rate), ~finite | (rate < _SEARCHED_RATE))
+    return jax.lax.while_loop(lambda carry: ~carry[2].all(), attempt, start)[1]

@@ -1,0 +1,78 @@
+"""A survey and a config, checked against each other and ready to sample."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from jaxcount.analysis.estimates import check_settings
+from jaxcount.analysis.reported import Renormaliser
+from jaxcount.analysis.scaling import Scale
+from jaxcount.config.schema import Config
+from jaxcount.errors import InputError, nearest
+from jaxcount.model.density import Model, build_model
+from jaxcount.model.families import FAMILIES, Family
+from jaxcount.model.priors import Priors
+from jaxcount.survey.survey import Survey
+from jaxcount.survey.terms import Design, build_design
+
+
+def family_named(name: str, key: str = "model.family") -> Family:
+    if name not in FAMILIES:
+        raise InputError(f'{key}: there is no family "{name}". {nearest(name, FAMILIES)}')
+    return FAMILIES[name]
+
+
+@dataclass(frozen=True)
+class Problem:
+    survey: Survey
+    config: Config
+    design: Design
+
+    @classmethod
+    def of(cls, survey: Survey, config: Config) -> "Problem":
+        config = config.model_copy(update={"survey": survey.config, "grid": {}})
+        design = build_design(survey, config.model)
+        by = {name: survey.covariate(name, "estimates.by") for name in filter(None, [config.estimates.by])}
+        problem = cls(survey.keeping(design.sources | by), config, design)
+        problem._refuse_nonsense()
+        check_settings(problem.survey, config, problem.scale)
+        return problem
+
+    def _refuse_nonsense(self) -> None:
+        config, family = self.config, self.family
+        if config.model.shrinkage and self.design.group_terms is None:
+            raise InputError("model.shrinkage acts on group effects. Add model.group_covariates, or leave it out.")
+        if config.sampler.method == "nuts" and config.sampler.proposal == "random_walk":
+            raise InputError("sampler.proposal is a choice within the Gibbs kernel. Leave it out with method: nuts.")
+        if not family.needs_rescaling:
+            if self.scale.rule != "pooled":
+                advice = "It needs known sizes, and takes no scaling.rule."
+                raise InputError(f"model.family {family.name} takes its scale from the known shares themselves. {advice}")
+            if config.model.cell_covariates:
+                raise InputError(f"model.cell_covariates are for the log-linear families, and {family.name} is not one.")
+
+    @property
+    def family(self) -> Family:
+        return family_named(self.config.model.family)
+
+    @cached_property
+    def scale(self) -> Scale:
+        return Scale.checked(self.survey.groups, self.config.scaling)
+
+    @cached_property
+    def renormaliser(self) -> Renormaliser:
+        return Renormaliser(self.family, self.design, self.scale.scaling())
+
+    def model(self, **layout: Any) -> Model:
+        """The pure core's model. Keywords go to `build_model`."""
+        choices: Any = {
+            "covariates": self.design.x,
+            "degree_terms": self.design.degree_terms,
+            "group_terms": self.design.group_terms,
+            "known_shares": np.where(self.scale.members, self.scale.known, np.nan),
+            "priors": Priors(**self.config.model.priors.model_dump(exclude_none=True)),
+            "shrinkage": self.config.model.shrinkage,
+        }
+        return build_model(self.survey.answers, self.family, **choices | layout)

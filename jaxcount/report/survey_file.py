@@ -1,0 +1,64 @@
+"""`data.nc`: the survey as it was read, so that a run outlives the survey file."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from jaxcount.config.schema import SurveyConfig
+from jaxcount.model.table import Answers
+from jaxcount.survey.survey import Survey
+
+_OPEN = -1  # in answer_high
+
+
+def write_survey(path: Path, survey: Survey) -> None:
+    low, high = survey.answers
+    cells, group = ("respondent", "group"), "group"
+    variables: dict[str, Any] = {
+        "answer_low": (cells, low.astype(np.int32)),
+        "answer_high": (cells, np.where(high == np.inf, _OPEN, high).astype(np.int32)),
+        **{name: (group, column.to_numpy(object if column.dtype.kind != "f" else float)) for name, column in survey.groups.items()},
+        **{name: ("respondent", column.to_numpy()) for name, column in survey.design.items()},
+    }
+    if survey.replicate_weights is not None:
+        variables["replicate_weights"] = ("respondent", "replicate"), survey.replicate_weights
+    # Users' column names may hold characters that a netCDF name may not.
+    for role, columns in (("covariate", survey.covariates), ("trait", survey.traits)):
+        for index, (name, column) in enumerate(columns.items()):
+            levels = column.cat.categories.tolist() if column.dtype == "category" else None
+            values = column.to_numpy() if levels is None else column.cat.codes.to_numpy()
+            variables[f"{role}_{index}"] = "respondent", values, {"column": name, "levels": json.dumps(levels)}
+    coordinates = {"respondent": survey.ids, "group": survey.groups.index.to_numpy(object)}
+    packed = {"zlib": True, "complevel": 1, "shuffle": True}
+    dataset = xr.Dataset(variables, coordinates, {"notes": json.dumps(survey.notes)})
+    dataset.to_netcdf(path, engine="h5netcdf", encoding={"answer_low": packed, "answer_high": packed})
+
+
+def read_saved_survey(path: Path, config: SurveyConfig) -> Survey:
+    dataset = xr.load_dataset(path, engine="h5netcdf")
+
+    def columns(role: str) -> dict[str, pd.Series]:
+        found = {}
+        for key, variable in dataset.data_vars.items():
+            if str(key).startswith(f"{role}_"):
+                name, levels, values = variable.attrs["column"], json.loads(variable.attrs["levels"]), variable.to_numpy()
+                found[name] = pd.Series(values if levels is None else pd.Categorical.from_codes(values, pd.Index(levels, dtype=object)), name=name)
+        return found
+
+    high = dataset.answer_high.to_numpy().astype(np.float32)
+    names = ("label", "kind", "known_size", "known_share", "size_sd")
+    return Survey(
+        ids=dataset.respondent.to_numpy().astype(object),
+        groups=pd.DataFrame({name: dataset[name].to_numpy() for name in names}, pd.Index(dataset.group.to_numpy().tolist(), name="group")),
+        answers=Answers(dataset.answer_low.to_numpy().astype(np.float32), np.where(high == _OPEN, np.inf, high)),
+        config=config,
+        covariates=columns("covariate"),
+        traits=columns("trait"),
+        design=pd.DataFrame({name: dataset[name].to_numpy() for name in ("weight", "stratum", "cluster") if name in dataset}),
+        replicate_weights=dataset["replicate_weights"].to_numpy() if "replicate_weights" in dataset else None,
+        notes=tuple(json.loads(dataset.attrs["notes"])),
+    )

@@ -1,0 +1,53 @@
+"""Results as plain text."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from rich.cells import cell_len
+
+from jaxcount.errors import counted
+from jaxcount.report import wording
+
+if TYPE_CHECKING:
+    from jaxcount.result import Fit
+
+_WIDTH, _LONGEST_NAME = 110, 40
+
+
+def printable(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
+
+
+def paragraphs(texts: Iterable[str], prefix: str = "") -> str:
+    lines = (textwrap.fill(text, _WIDTH, initial_indent=prefix, subsequent_indent=" " * len(prefix)) for text in texts if text)
+    return "\n".join(lines)
+
+
+def text_table(table: pd.DataFrame, left: int = 1) -> str:
+    columns = []
+    for index, (name, values) in enumerate(table.items()):
+        cells = [str(name), *(wording.number(x, 4) if isinstance(x, float) else str(x).replace("\n", " ") for x in values)]
+        cells = [cell if len(cell) <= _LONGEST_NAME else cell[: _LONGEST_NAME - 3] + "..." for cell in cells]
+        gaps = [" " * (max(map(cell_len, cells)) - cell_len(cell)) for cell in cells]
+        columns.append([cell + gap if index < left else gap + cell for cell, gap in zip(cells, gaps, strict=True)])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+
+
+def sections(*parts: str) -> str:
+    return printable("\n\n".join(part for part in parts if part))
+
+
+def fit_summary(fit: "Fit") -> str:
+    title = f"{fit.config.model.family}: {counted(len(fit.survey.ids), 'respondent')}, {counted(len(fit.groups), 'group')}"
+    return sections(
+        title,
+        text_table(wording.size_table(fit.groups)),
+        paragraphs([wording.degree_sentence(fit), wording.hold_out_sentence(fit)]),
+        paragraphs(wording.leading_effects(fit.effects, 8), "- "),
+        paragraphs(fit.notes, "Note: "),
+        paragraphs([fit.facts["verdict"]]),
+    )

@@ -1,0 +1,71 @@
+"""Another rule, other scaling groups or other bias factors, applied to a fit without sampling again."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxcount.analysis.posterior import held_out_of, pooled, raw_draws, renormalised
+from jaxcount.analysis.estimates import estimate
+from jaxcount.config.loading import changed
+from jaxcount.errors import InputError
+from jaxcount.fitting import summarised
+from jaxcount.problem import Problem
+from jaxcount.result import Fit
+
+
+def _rescaled_problem(fit: Fit, settings: Mapping[str, Any]) -> Problem:
+    config = changed(fit.config, settings)
+    fixed = ["survey", "model", "sampler", *([] if fit.problem.family.needs_rescaling else ["scaling"])]
+    if refit := [name for name in fixed if getattr(config, name) != getattr(fit.config, name)]:
+        raise InputError(f"Changing `{refit[0]}` needs a new fit. Rescaling takes settings under scaling and estimates.")
+    return Problem.of(fit.survey, config)
+
+
+def rescale(fit: Fit, settings: Mapping[str, Any]) -> Fit:
+    problem = _rescaled_problem(fit, settings)
+    posterior = renormalised(fit.posterior, fit.survey, fit.problem.renormaliser, problem.renormaliser)
+    respondents = fit.respondents.copy()
+    columns = ["degree", "degree_low", "degree_high"]
+    if "thinned" in posterior.children:  # too few draws for quantiles, so each interval moves as a whole
+        shift = np.log(posterior["thinned"]["degree"] / fit.posterior["thinned"]["degree"]).mean(["chain", "draw"])  # type: ignore[attr-defined]
+        respondents[columns] = respondents[columns].mul(np.exp(shift.to_numpy()), axis=0)
+    else:
+        degree = posterior["posterior"]["degree"].to_numpy()
+        respondents[columns] = np.quantile(degree, (0.5, 0.025, 0.975), axis=(0, 1)).T
+    return replace(fit, **summarised(problem, posterior, fit.facts), respondents=respondents)
+
+
+def usual_variants(fit: Fit) -> dict[str, dict[str, Any]]:
+    """The choices that a reader would ask about."""
+    groups, variants = fit.groups, dict[str, dict[str, Any]]()
+    if fit.problem.family.needs_rescaling:
+        rules = ["pooled", "mean_ratio", *["zheng"] * bool(fit.problem.scale.names.any(1).all())]
+        rules += ["correlation", "correlation_squared"] * (fit.config.model.family == "correlated")
+        variants |= {f"rule {rule}": {"scaling.rule": rule} for rule in rules if rule != fit.config.scaling.rule}
+        scaling = groups[groups.sets_scale]
+        subsets = {f"only kind {kind}": own for kind, own in scaling.groupby("kind") if 1 < len(own) < len(scaling)}
+        for row in np.log(scaling.scale_pull).abs().dropna().nlargest(3).index:
+            subsets[f"without {scaling.group[row]}"] = scaling.drop(row)
+        variants |= {name: {"scaling.groups": own.group.tolist(), "scaling.rule": "pooled"} for name, own in subsets.items()}
+    if fit.config.estimates.bias:
+        variants["no bias factors"] = {"estimates.bias": {}}
+    return variants
+
+
+def sensitivity(fit: Fit, variants: Mapping[str, Mapping[str, Any]] | None = None) -> pd.DataFrame:
+    """The sizes of the groups with no known size, under each variant of the settings."""
+    if fit.facts["relative_degrees"]:
+        raise InputError("This fit gives no sizes, so there is nothing to vary. Give some groups a known size.")
+    tables = {"as fitted": fit.groups}
+    for name, settings in (usual_variants(fit) if variants is None else variants).items():
+        problem = _rescaled_problem(fit, settings)
+        raw = raw_draws(fit.posterior["parameters"])
+        reported = pooled(raw | problem.renormaliser.group_quantities(raw))
+        tables[name] = estimate(problem.survey, problem.config, problem.renormaliser, reported, fit.draws, held_out_of(fit.posterior)).groups
+    columns = ["group", "size", "size_low", "size_high", "prevalence", "prevalence_low", "prevalence_high"]
+    hidden = fit.groups.known_share.isna()
+    rows = [table.loc[hidden, columns].assign(ratio=table.prevalence / fit.groups.prevalence) for table in tables.values()]
+    return pd.concat(rows, keys=list(tables), names=["variant"]).reset_index(0).reset_index(drop=True)

@@ -1,0 +1,120 @@
+"""A finished fit, and all that can be done with one."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from jaxcount.analysis import effects
+from jaxcount.analysis.posterior import pooled, raw_draws, whole_draws
+from jaxcount.config.schema import Config
+from jaxcount.problem import Problem
+from jaxcount.report import run_folder
+from jaxcount.sampling.recording import Draws
+from jaxcount.survey.survey import Survey
+
+if TYPE_CHECKING:
+    from jaxcount.analysis.checks import Checks
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """The tables are those of a run folder, and `facts` is its run.json."""
+
+    survey: Survey
+    config: Config
+    posterior: xr.DataTree
+    groups: pd.DataFrame
+    respondents: pd.DataFrame
+    effects: pd.DataFrame
+    diagnostics: pd.DataFrame
+    domains: pd.DataFrame | None
+    mixing: pd.DataFrame | None
+    facts: dict[str, Any]
+    notes: list[str]
+    seconds: dict[str, float]
+
+    @property
+    def converged(self) -> bool:
+        return self.facts["converged"]
+
+    @cached_property
+    def problem(self) -> Problem:
+        return Problem.of(self.survey, self.config)
+
+    def draws(self, most: int = 1000) -> Draws:
+        """About this many draws of the raw parameters, with the chains pooled."""
+        return pooled(whole_draws(self.posterior, self.problem.renormaliser, most))
+
+    def save(self, folder: str | Path, report: bool = False) -> None:
+        run_folder.save_run(self, Path(folder), self.write_report_files if report else None)
+
+    def write_report_files(self, folder: Path) -> None:
+        from jaxcount.report.page import write_fit_report
+
+        write_fit_report(self, folder)
+
+    def report(self, file: str | Path) -> None:
+        """Write the report, as one HTML file."""
+        from jaxcount.report.page import fit_page
+
+        Path(file).write_text(fit_page(self)[0], "utf-8")
+
+    @cached_property
+    def _checks(self) -> "Checks":
+        from jaxcount.analysis.checks import run_checks
+
+        return run_checks(self.problem, self.draws)
+
+    def check(self) -> "Checks":
+        """Predictive checks."""
+        return self._checks
+
+    def replicate(
+        self, statistic: Callable[[Any], Any] | None = None, *, draws: int = 200, new_respondents: bool = False, prior: bool = False, seed: int = 0
+    ) -> Any:
+        """A statistic, written in JAX, of each of this many predictive tables; or the tables themselves.
+
+        The tables have the survey's own gaps, as NaN, and its own ranges, as their lower ends.
+        """
+        from jaxcount.analysis.replication import replicated
+
+        return replicated(self.problem, self.draws(draws), draws, statistic, new_respondents, prior, seed)
+
+    def p_value(self, statistic: Callable[[Any], Any], **options: Any) -> Any:
+        """The posterior predictive mid-p of a statistic. Options are those of `replicate`."""
+        from jaxcount.analysis.replication import observed_p_value
+
+        return observed_p_value(self.survey.answers, statistic, self.replicate(statistic, **options))
+
+    def predict(self, respondents: Mapping[str, Any] | pd.DataFrame | None = None, **profile: Any) -> pd.DataFrame:
+        """Expected degree and answers for a profile of covariates, or for each row of a DataFrame."""
+        x = self.problem.design.encode(profile if respondents is None else respondents).astype(np.float32)
+        return effects.predict(self.survey, self.problem.renormaliser, pooled(raw_draws(self.posterior["parameters"])), x)
+
+    def rescale(self, **settings: Any) -> "Fit":
+        """This fit under other `scaling` or `estimates` settings, without sampling again."""
+        from jaxcount.rescaling import rescale
+
+        return rescale(self, settings)
+
+    def sensitivity(self, variants: Mapping[str, Mapping[str, Any]] | None = None) -> pd.DataFrame:
+        """Hidden groups' sizes under named variants of the settings; by default other rules and scaling groups."""
+        from jaxcount.rescaling import sensitivity
+
+        return sensitivity(self, variants)
+
+    def __repr__(self) -> str:
+        from jaxcount.report.terminal import fit_summary
+
+        return fit_summary(self)
+
+    def _repr_html_(self) -> str:
+        from jaxcount.report.page import notebook_summary
+
+        return notebook_summary(self)

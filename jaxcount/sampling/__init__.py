@@ -1,0 +1,1 @@
+"""Kernels, their warm-up, and the loop that drives them."""

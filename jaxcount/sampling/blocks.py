@@ -1,0 +1,95 @@
+"""The two large blocks. Given the groups the respondents are independent, and the other way round."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxcount.model import density, likelihood
+from jaxcount.model.density import DISPERSION, EFFECTS, Model, Parameters, point_of
+from jaxcount.sampling.metropolis import Noise, accepts, choose, covariance_root, unwhiten, whiten
+from jaxcount.sampling.state import Secant, State, Tuning, state_at
+
+
+def move_respondents(noise: Noise, state: State, model: Model, tuning: Tuning) -> tuple[State, Secant]:
+    """Propose every α at once, and accept respondent by respondent."""
+    table, old = model.table, state.parameters
+    centre, prior_precision = density.expected_log_degree(model, old), jnp.exp(-2 * old.log_sigma_degree)
+    scale = jnp.where(table.real_respondent, jax.lax.rsqrt(tuning.respondent_information + prior_precision), 0)
+
+    def slopes(state: State) -> tuple[Array, Array]:
+        slope = likelihood.respondent_slope(table, point_of(model, state.parameters), state.terms)
+        return slope, scale * (slope - prior_precision * (state.parameters.log_degree - centre))
+
+    slope, white = slopes(state)
+    step = tuning.respondents.step(white, noise.normal)
+    new = old._replace(log_degree=old.log_degree + scale * step)
+    tried = state_at(model, new)
+    new_slope, new_white = slopes(tried)
+
+    gain = likelihood.respondent_gain(table, point_of(model, old), point_of(model, new), state.terms, tried.terms)
+    gain += density.log_prior_respondents(model, new) - density.log_prior_respondents(model, old)
+    accepted = accepts(gain + tuning.respondents.log_reversal(step, noise.normal, new_white), noise)
+
+    log_degree = jnp.where(accepted, new.log_degree, old.log_degree)
+    terms = tuple(
+        choose(cells.take_respondents(accepted), after, before)
+        for cells, after, before in zip(table.cells, tried.terms, state.terms, strict=True)
+    )
+    moved = log_degree - old.log_degree
+    secant = Secant(jnp.where(accepted, (slope - new_slope) * moved, 0), moved * moved, accepted.astype(moved.dtype))
+    return State(old._replace(log_degree=log_degree), terms), secant
+
+
+def group_root(model: Model, parameters: Parameters, tuning: Tuning) -> Array:
+    """What whitens each group's block. A shrinkage prior changes it from sweep to sweep."""
+    if parameters.shrinkage is None:
+        return tuning.group_root
+    extra = shrinkage_precision(parameters)
+    return covariance_root(tuning.group_precision + extra[:, :, None] * jnp.eye(extra.shape[1]), model.free)
+
+
+def shrinkage_precision(parameters: Parameters) -> Array:
+    extra = jnp.zeros_like(parameters.groups)
+    if parameters.shrinkage is None:
+        return extra
+    return extra.at[:, EFFECTS].set(jnp.exp(-2 * parameters.shrinkage.log_local))
+
+
+def group_slopes(model: Model, state: State) -> tuple[Array, Array]:
+    """Each group's log prior, and the slope of the log-density in its block."""
+    parameters = state.parameters
+    point = point_of(model, parameters)
+    by_rate, by_dispersion, by_effect = likelihood.group_slope(model.family, model.table, point, state.terms)
+    by_coordinate = by_dispersion * density.dispersion_at(model, parameters.groups[:, DISPERSION])[1]
+    prior, pull_back = jax.vjp(
+        lambda groups: density.log_prior_groups(model, parameters._replace(groups=groups)), parameters.groups
+    )
+    slope = jnp.column_stack([by_rate, by_coordinate, by_effect]) + pull_back(jnp.ones_like(prior))[0]
+    return prior, jnp.where(model.free, slope, 0)
+
+
+def move_groups(noise: Noise, state: State, model: Model, tuning: Tuning, root: Array) -> tuple[State, Secant]:
+    """Propose every group's rate, dispersion and ψ at once, and accept group by group."""
+    table, old = model.table, state.parameters
+    prior, slope = group_slopes(model, state)
+    normal = jnp.where(model.free, noise.normal, 0)
+    step = tuning.groups.step(whiten(root, slope), normal)
+    new = old._replace(groups=old.groups + unwhiten(root, step))
+    tried = state_at(model, new)
+    new_prior, new_slope = group_slopes(model, tried)
+
+    points = point_of(model, old), point_of(model, new)
+    gain = likelihood.group_gain(model.family, table, *points, state.terms, tried.terms) + (new_prior - prior)
+    accepted = accepts(gain + tuning.groups.log_reversal(step, normal, whiten(root, new_slope)).sum(1), noise)
+
+    groups = jnp.where(accepted[:, None], new.groups, old.groups)
+    terms = tuple(
+        choose(cells.take_groups(accepted), after, before)
+        for cells, after, before in zip(table.cells, tried.terms, state.terms, strict=True)
+    )
+    moved = groups - old.groups
+    bend = jnp.where(accepted[:, None], slope - new_slope - shrinkage_precision(old) * moved, 0)
+    secant = Secant(
+        bend[:, :, None] * moved[:, None, :], moved[:, :, None] * moved[:, None, :], accepted.astype(moved.dtype)
+    )
+    return State(old._replace(groups=groups), terms), secant

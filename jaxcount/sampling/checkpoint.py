@@ -1,0 +1,89 @@
+"""Saving a run's history now and then, so that it can resume after Ctrl-C or a kill."""
+
+import os
+import time
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxcount.errors import InputError
+from jaxcount.sampling.history import History, Thinned
+
+_SHORTEST_WAIT, _WAITS_PER_WRITE = 5.0, 30  # seconds; so that writing takes at most a thirtieth of the run
+
+
+class Checkpoint:
+    """One file of plain arrays. It holds respondents' degrees, so only its owner may read it."""
+
+    def __init__(self, path: Path, fingerprint: str, resume: bool, writes: bool = True) -> None:
+        self.path, self.fingerprint, self.resume, self.writes = path, fingerprint, resume, writes
+        self._draft = path.with_name(path.name + ".part")
+        self._due = time.monotonic() + _SHORTEST_WAIT
+
+    def save_if_due(self, history: History) -> None:
+        if (began := time.monotonic()) >= self._due:
+            self.save(history)
+            self._due = time.monotonic() + max(_SHORTEST_WAIT, _WAITS_PER_WRITE * (time.monotonic() - began))
+
+    def save(self, history: History) -> None:
+        if not self.writes:
+            return
+        kept, snapshots = history.kept.joined(), history.snapshots.joined()
+        parts = {
+            "carry": jax.tree.leaves(history.carry),
+            "numbers": [history.sweeps, history.goal, kept.seen, kept.stride, snapshots.seen, snapshots.stride],
+            "kept": jax.tree.leaves(kept.blocks),
+            "snapshots": jax.tree.leaves(snapshots.blocks),
+            "latest": jax.tree.leaves(history.latest),
+            "moments": jax.tree.leaves(history.moments),
+        }
+        arrays: Any = {f"{name}/{index}": leaf for name, leaves in parts.items() for index, leaf in enumerate(leaves)}
+        arrays |= {f"counts/{name}": leaf for name, leaf in (history.counts or {}).items()}
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with open(os.open(self._draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            np.savez(file, fingerprint=self.fingerprint, **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        self._draft.replace(self.path)
+
+    def load(self, fresh: History) -> History:
+        """The saved history if asked to resume and there is one. Starting afresh leads to the same draws."""
+        if not (self.resume and self.path.exists()):
+            return fresh
+        try:
+            with np.load(self.path) as file:
+                saved = dict(file)
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            return fresh
+        if saved.get("fingerprint") != self.fingerprint:
+            raise InputError(
+                f"{self.path}: this checkpoint is of other data or settings, or of another version. Restore them, or "
+                "start again without --resume."
+            )
+
+        def part(name: str) -> dict[str, np.ndarray]:
+            return {key.partition("/")[2]: value for key, value in saved.items() if key.startswith(f"{name}/")}
+
+        def thinned(name: str, seen: int, stride: int) -> Thinned:
+            block: Any = tuple(part(name).values())
+            return Thinned((block,) if block else (), seen, stride)
+
+        sweeps, goal, *numbers = map(int, part("numbers").values())
+        return History(
+            jax.tree.unflatten(jax.tree.structure(fresh.carry), list(part("carry").values())),
+            sweeps,
+            goal,
+            thinned("kept", *numbers[:2]),
+            thinned("snapshots", *numbers[2:]),
+            part("latest").get("0"),
+            tuple(part("moments").values()) or None,
+            part("counts") or None,
+        )
+
+    def remove(self) -> None:
+        if self.writes:
+            self.path.unlink(missing_ok=True)
+            self._draft.unlink(missing_ok=True)

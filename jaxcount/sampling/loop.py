@@ -1,0 +1,112 @@
+"""Driving a sampler from Python, a compiled chunk at a time: progress, checkpoints, and stopping at convergence."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxcount.config.schema import SamplerConfig
+from jaxcount.model.density import Model
+from jaxcount.model.table import Answers
+from jaxcount.progress import Show
+from jaxcount.sampling.checkpoint import Checkpoint
+from jaxcount.sampling.devices import Placement
+from jaxcount.sampling.history import History, Thinned
+from jaxcount.sampling.nuts import NutsSampler
+from jaxcount.sampling.recording import Draws, Plan, unpack
+from jaxcount.sampling.samplers import GibbsSampler, Sampler
+from jaxcount.stopwatch import Stopwatch
+
+_TRACKED, _ALWAYS_WHOLE = 2000, 5000
+# R-hat under 1.01 on thousands of degrees takes about this many draws in all, and this many in each chain.
+_USUAL_DRAWS, _FEWEST_PER_CHAIN = 4000, 500
+
+
+class Samples(NamedTuple):
+    draws: Draws  # `log_degree` holds only the tracked respondents
+    tracked: np.ndarray
+    snapshots: Draws | None  # fewer draws, of every respondent, if not all are tracked
+    moments: tuple[np.ndarray, np.ndarray] | None  # and each chain's mean and variance of every α
+    warmup: int
+    sweeps: int  # after warm-up, per chain
+    counts: dict[str, np.ndarray]
+
+
+def make_sampler(model: Model, answers: Answers, config: SamplerConfig, placement: Placement, watch: Stopwatch) -> Sampler:
+    n, draws = len(answers.low), config.draws or _first_goal(config)
+    streaming = n > _ALWAYS_WHOLE and n * draws * config.chains * placement.dtype().itemsize > config.memory_mb * 1e6
+    tracked = np.linspace(0, n - 1, _TRACKED if streaming else n).round().astype(np.int32)
+    if config.method == "nuts":
+        return NutsSampler(model, answers, config, placement, Plan(10, streaming), tracked, watch)
+    length = (10 if n < 200_000 else 25) if streaming else 125 if n * config.chains < 100_000 else 50
+    return GibbsSampler(model, answers, config, placement, Plan(length, streaming), tracked, watch)
+
+
+def _first_goal(config: SamplerConfig) -> int:
+    return max(math.ceil(_USUAL_DRAWS / config.chains), _FEWEST_PER_CHAIN)
+
+
+def sample(
+    sampler: Sampler, shortfall: Callable[[Samples, bool], float], show: Show, checkpoint: Checkpoint | None = None
+) -> Samples:
+    """Run to the configured length, or until `shortfall`, the factor by which the draws fall short, is at most 1.
+
+    `shortfall` is also told whether the run ends here in any case.
+    """
+    config, watch, n = sampler.config, sampler.watch, len(sampler.answers.low)
+    cap = config.draws or config.max_sweeps or sampler.usual_max_sweeps
+    most_snapshots = max(config.memory_mb * 1e6 / (n * config.chains * sampler.placement.dtype().itemsize), 10)
+    show("Compiling", 0, 0)
+    with watch.stage("warmup"):
+        history = History(sampler.begin(), goal=min(config.draws or _first_goal(config), cap))
+    if checkpoint is not None:
+        history = checkpoint.load(history)
+
+    try:
+        while True:
+            done = history.sweeps - sampler.warmup
+            if done < 0:
+                show("Warming up", history.sweeps, sampler.warmup)
+                with watch.stage("warmup"):
+                    step, count = sampler.warm_up(history.carry, history.sweeps)
+                history = history._replace(carry=step.carry, sweeps=history.sweeps + count, latest=step.log_degree)
+            elif done < history.goal:
+                show("Sampling", done, history.goal)
+                with watch.stage("sampling"):
+                    if history.latest is None:
+                        history = history._replace(latest=sampler.advance(history.carry, 0, 0).log_degree)
+                    count = min(sampler.plan.length, history.goal - done)
+                    step = sampler.advance(history.carry, history.sweeps, count)
+                    history = history.after(step, count, len(sampler.tracked), config.draws is not None, most_snapshots)
+            else:
+                show("Checking convergence", done, history.goal)
+                with watch.stage("diagnostics"):
+                    history = history._replace(kept=history.kept.joined())
+                    samples = _samples(sampler, history)
+                    short = shortfall(samples, done >= cap)
+                if short <= 1 or done >= cap:
+                    return samples
+                goal = 125 * math.ceil(done * min(max(1.2 * short, 1.5), 4) / 125)
+                history = history._replace(goal=min(goal, cap))
+            if checkpoint is not None:
+                with watch.stage("checkpoints"):
+                    checkpoint.save_if_due(history)
+    except KeyboardInterrupt:
+        if checkpoint is not None:
+            checkpoint.save(history)
+        raise
+
+
+def _samples(sampler: Sampler, history: History) -> Samples:
+    n, sweeps = len(sampler.answers.low), history.kept.seen
+
+    def named(rows: Thinned) -> Draws:
+        log_degree, packed = rows.joined().blocks[0]
+        return {"log_degree": log_degree[..., :n], **unpack(sampler.model, packed)}
+
+    snapshots = moments = None
+    if sampler.plan.streaming:
+        mean, square = (total[:, :n] / sweeps for total in history.moments)
+        snapshots, moments = named(history.snapshots), (mean, square - mean**2)
+    return Samples(named(history.kept), sampler.tracked, snapshots, moments, sampler.warmup, sweeps, history.counts)

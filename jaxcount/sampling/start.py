@@ -1,0 +1,152 @@
+"""Where the chains begin: moment estimates, improved by a short optimisation, then spread out."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxcount.model import density
+from jaxcount.model.density import DISPERSION, RATE, Model, Parameters, Shrinkage
+from jaxcount.model.layout import padded, with_dtype
+from jaxcount.model.table import HIGHEST, Answers
+
+_STEPS = 16
+
+
+class Moments(NamedTuple):
+    log_degree: Array
+    sigma_degree: Array
+    information: Array  # per respondent
+    mean: Array  # per group, at log degree 0
+    overdispersion: Array
+    ties: Array
+
+
+class Start(NamedTuple):
+    """A good point, and a first guess at the curvature there."""
+
+    parameters: Parameters
+    respondent_information: Array
+    group_precision: Array
+
+
+def moments(model: Model, answers: Answers) -> Moments:
+    """Rough estimates from totals and residuals, on the host."""
+    counts, answered = answers.rough_counts(), answers.answered.astype(np.float32)
+    ties = counts.sum(0, dtype=float) + 0.5
+    degree, weight = np.ones(len(counts), np.float32), np.ones(len(ties), np.float32)
+    variance = 0.5
+    for _ in range(3):
+        exposure = degree @ answered + 0.5
+        mean = (ties / exposure).astype(np.float32)
+        expected, seen = answered @ (mean * weight), counts @ weight
+        variance = float(np.clip((((seen - expected) ** 2 - seen).sum()) / (expected**2).sum(), 0.02, 3))
+        if model.family.degrees_vary:
+            degree = (seen + 1 / variance) / (expected + 1 / variance)
+        squares = (1 / degree) @ counts**2 / mean - 2 * ties + exposure * mean
+        overdispersion = np.clip(squares / (answered.sum(0) + 1), 1.1, 200)
+        if model.family.has_dispersion:
+            weight = (1 / overdispersion).astype(np.float32)
+    log_degree = np.log(degree)
+    centre = log_degree.mean()
+    rows, columns = len(model.table.real_respondent), len(model.table.real_group)
+
+    def per_group(values: np.ndarray) -> np.ndarray:
+        return np.pad(values, (0, columns - len(values)), "edge")
+
+    found = (
+        padded(log_degree - centre, rows),
+        np.sqrt(np.log1p(variance)),
+        padded(degree * (answered @ (mean * weight)), rows),
+        per_group(mean * np.exp(centre)),
+        per_group(overdispersion),
+        per_group(ties * weight),
+    )
+    return Moments(*with_dtype(found, model.table.covariates.dtype))
+
+
+def find_start(model: Model, guess: Moments) -> Start:
+    """Climb the density from the moment estimates. The scales stay fixed, since the joint mode has σ = 0."""
+    import optax
+
+    start = _first_guess(model, guess)
+    fixed = start.parameters
+    precision = start.respondent_information + guess.sigma_degree**-2
+    diagonal = jnp.diagonal(start.group_precision, axis1=1, axis2=2)
+    # At the joint mode the α's soak up overdispersion, which in a large survey is many standard errors off. So the
+    # dispersions wait for the sampler.
+    movable = model.free.at[:, DISPERSION].set(False)
+    scales = (
+        jnp.where(model.table.real_respondent & model.family.degrees_vary, jax.lax.rsqrt(precision), 0),
+        jnp.where(movable, jnp.minimum(3 * jax.lax.rsqrt(diagonal), 0.5), 0),
+    )
+
+    def at(offset: tuple[Array, Array]) -> Parameters:
+        log_degree = fixed.log_degree + scales[0] * offset[0]
+        return fixed._replace(log_degree=log_degree, groups=fixed.groups + scales[1] * offset[1])
+
+    optimiser = optax.adam(optax.linear_schedule(0.5, 0.05, _STEPS), b1=0.5)
+
+    def step(_: Array, carry: tuple) -> tuple:
+        offset, state = carry
+        slope = jax.grad(lambda offset: -density.log_density(model, at(offset)))(offset)
+        update, state = optimiser.update(jax.tree.map(jnp.nan_to_num, slope), state)
+        return optax.apply_updates(offset, update), state
+
+    origin = jax.tree.map(jnp.zeros_like, scales)
+    offset, _ = jax.lax.fori_loop(0, _STEPS, step, (origin, optimiser.init(origin)))
+    return start._replace(parameters=at(offset))
+
+
+def _first_guess(model: Model, guess: Moments) -> Start:
+    table, family = model.table, model.family
+    real, x = table.real_group, table.covariates
+    zero = jnp.zeros((), x.dtype)
+    dispersion = family.guess_dispersion(guess.mean, guess.overdispersion)
+    coordinate = density.coordinate_of(model, dispersion) if family.has_dispersion else jnp.zeros_like(dispersion)
+    dispersion, pace = density.dispersion_at(model, coordinate)
+    level = jnp.log(guess.mean)
+    mu_level = jnp.mean(level, where=real)
+    groups = jnp.zeros(model.free.shape, x.dtype)
+    groups = groups.at[:, RATE].set(level - family.level_shift(dispersion)).at[:, DISPERSION].set(coordinate)
+    effects = groups[:, 2:]
+    parameters = Parameters(
+        log_degree=guess.log_degree,
+        groups=groups,
+        degree_effect=jnp.zeros(x.shape[1], x.dtype),
+        mu_degree=zero,
+        mu_level=mu_level,
+        mu_effect=zero,
+        log_sigma_degree=jnp.log(guess.sigma_degree),
+        log_sigma_level=0.5 * jnp.log(jnp.mean((level - mu_level) ** 2, where=real) + 0.25),
+        log_sigma_effect=zero + jnp.log(model.priors.sigma_effect_scale),
+        shrinkage=Shrinkage(effects - 1, effects[0] - 2) if model.shrinkage else None,
+    )
+
+    count = effects.shape[1]
+    spread = jnp.dot(x.T, x, precision=HIGHEST)[:count, :count] / table.real_respondent.sum()
+    precision = jnp.zeros((*groups.shape, groups.shape[1]), x.dtype)
+    precision = precision.at[:, RATE, RATE].set(2 * guess.ties + 1)
+    pairs = jnp.minimum(guess.ties, table.answered) * jnp.minimum(dispersion, 1) ** 2
+    precision = precision.at[:, DISPERSION, DISPERSION].set(1 + pace**2 * jnp.minimum(pairs, table.answered))
+    by_effects = 2 * guess.ties[:, None, None] * spread + jnp.eye(count) * model.priors.group_effect_sd**-2
+    return Start(parameters, guess.information, precision.at[:, 2:, 2:].set(by_effects))
+
+
+def stand_in(model: Model, guess: Moments) -> Start:
+    """A start of the right shapes, so that the kernel can compile while the real one does."""
+    like = jax.tree.map(lambda leaf: np.ones(leaf.shape, leaf.dtype), jax.eval_shape(_first_guess, model, guess))
+    return like._replace(group_precision=like.group_precision * np.eye(model.free.shape[1]))
+
+
+def spread_out(generator: np.random.Generator, model: Model, start: Start) -> Parameters:
+    """One chain's first state, more scattered than the posterior so that R-hat can see chains that fail to meet."""
+    p = start.parameters
+    scale = (start.respondent_information + np.exp(-2 * p.log_sigma_degree)) ** -0.5
+    moves = model.table.real_respondent & model.family.degrees_vary
+    log_degree = p.log_degree + moves * scale * generator.standard_normal(scale.shape)
+    scale = np.minimum(2 * np.diagonal(start.group_precision, axis1=1, axis2=2) ** -0.5, 0.5)
+    groups = p.groups + model.free * scale * generator.standard_normal(scale.shape)
+    return with_dtype(p._replace(log_degree=log_degree, groups=groups), p.groups.dtype)

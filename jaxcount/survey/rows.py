@@ -1,0 +1,137 @@
+"""Which rows of a sheet are respondents, and who they are."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from jaxcount.config.schema import SurveyConfig
+from jaxcount.errors import InputError, listing, nearest
+from jaxcount.survey import limits
+from jaxcount.survey.sheet import Sheet
+from jaxcount.survey.text import as_text, name_key, value_key
+
+_TOTAL = re.compile(r"(grand |column )?(totals?|sum|mean|average):?", re.IGNORECASE)
+
+
+def stripped(sheet: Sheet, position: int) -> pd.Series:
+    """A column as text, fast even when every value differs."""
+    cells = sheet.cells[position]
+    if sheet.typed:
+        return pd.Series(sheet.text_per_row(position), dtype="str")
+    return pd.Series(cells.cat.categories.str.strip().take(cells.cat.codes), dtype="str")
+
+
+def without_filler(sheet: Sheet, answer_columns: Sequence[int]) -> Sheet:
+    """Drop blank rows, lines of notes under or between the rows, and repeats of the header."""
+    rows = np.arange(len(sheet))
+    repeats = rows
+    for position in answer_columns:
+        if len(repeats):
+            repeats = repeats[stripped(replace(sheet, cells=sheet.cells.iloc[repeats]), position) == sheet.names[position]]
+    for position in reversed(range(1, len(sheet.names))):
+        if len(rows):
+            rows = rows[stripped(replace(sheet, cells=sheet.cells.iloc[rows]), position) == ""]
+    first = stripped(replace(sheet, cells=sheet.cells.iloc[rows]), 0)
+    remark = first.str.contains(r"^#|[^\W\d]{3}.*[ :].*[^\W\d]{3}|^[^\W\d]+:") & (len(sheet.names) > 2)
+    keep = np.ones(len(sheet), bool)
+    keep[repeats] = keep[rows[(first == "") | remark]] = False
+    return sheet.keep(keep)
+
+
+def labelled_total(sheet: Sheet) -> int | None:
+    """The first or last row, if a cell in it says "Total" and no other row does."""
+    for row in (len(sheet) - 1, 0):
+        for position, cell in enumerate(sheet.cells.iloc[row, :3]):
+            if isinstance(cell, str) and _TOTAL.fullmatch(cell.strip()) and (sheet.cells[position] == cell).sum() == 1:
+                return row
+    return None
+
+
+def filtered(sheet: Sheet, config: SurveyConfig) -> Sheet:
+    for name, wanted in config.where.items():
+        column = sheet.column(sheet.find(name, "survey.where"))
+        keys = [{value_key(value), value_key(text)} for value, text in zip(column.values, column.shown(), strict=True)]
+        for value in wanted:
+            if not any(value_key(value) in own for own in keys):
+                advice = nearest(value, filter(None, column.shown()))
+                raise InputError(f'{sheet.source}: no row has {name} "{value}" (survey.where). {advice}')
+        sheet = sheet.keep(np.array([not own.isdisjoint(map(value_key, wanted)) for own in keys])[column.codes])
+    return sheet
+
+
+def identify(sheet: Sheet, config: SurveyConfig) -> tuple[Sheet, np.ndarray]:
+    """The rows that are not excluded, and their ids."""
+    if config.id is None:
+        ids = pd.Series(np.arange(1, len(sheet) + 1)).astype("str")
+    else:
+        ids = stripped(sheet, sheet.find(config.id, "survey.id"))
+    keep = np.ones(len(ids), bool)
+    for excluded in config.exclude:
+        # YAML reads 007 as 7.
+        found = ids == excluded if (ids == excluded).any() else ids.str.lstrip("0") == excluded
+        if not found.any():
+            raise InputError(f'{sheet.source}: nobody has the id "{excluded}" (survey.exclude). Take it off the list.')
+        keep &= ~found.to_numpy()
+    return sheet.keep(keep), ids.to_numpy(object)[keep]
+
+
+def require_distinct(sheet: Sheet, ids: np.ndarray, name: str | None) -> None:
+    if name is None:
+        return
+    if (blank := ids == "").any():
+        raise InputError(f"{sheet.place(int(blank.argmax()), name)}: the id is blank. Fill it in, or remove survey.id.")
+    if (again := pd.Series(ids).duplicated().to_numpy()).any():
+        row = int(again.argmax())
+        first = sheet.cells.index[int((ids == ids[row]).argmax())]
+        raise InputError(
+            f'{sheet.place(row, name)}: the id "{ids[row]}" is repeated from row {first}. Give each respondent one '
+            "row: pick a wave with `survey.where`, or set `survey.long` if each row is one answer."
+        )
+
+
+def widened(sheet: Sheet, config: SurveyConfig, wanted: Sequence[str]) -> Sheet:
+    """From a row per answer to a row per respondent. Other columns are kept if each respondent has one value."""
+    assert config.long is not None
+    if config.id is None:
+        raise InputError("survey.long needs survey.id, to tell whose answer each row is.")
+    group, answer = sheet.find(config.long.group, "survey.long.group"), sheet.find(config.long.answer, "survey.long.answer")
+    who, people = pd.factorize(stripped(sheet, sheet.find(config.id, "survey.id")))
+    asked = sheet.column(group)
+    keys = {name_key(name): index for index, name in enumerate(wanted)}
+    which = np.array([keys.get(name_key(text), keys.get(name_key(value), -1)) for value, text in zip(asked.values, asked.shown(), strict=True)])[asked.codes]
+    if absent := [name for index, name in enumerate(wanted) if index not in set(np.unique(which))]:
+        advice = nearest(absent[0], filter(None, asked.shown()))
+        raise InputError(f'{sheet.source}, column "{asked.name}": no row is about {listing(absent)}. {advice}')
+    limits.require_table_within(len(people), len(wanted), sheet.source)
+    used = np.flatnonzero(which >= 0)
+    if (again := pd.Series(who[used] * len(wanted) + which[used]).duplicated().to_numpy()).any():
+        row = used[again.argmax()]
+        raise InputError(f'{sheet.place(row)}: "{people[who[row]]}" answers about {wanted[which[row]]} twice. Keep one.')
+
+    first = np.unique(who, return_index=True)[1]
+    columns, names, labels = [], [], {}
+
+    def add(name: str, position: int, codes: np.ndarray) -> None:
+        values = pd.Series(sheet.column(position).values, dtype=object)
+        if position in sheet.labels:
+            labels[len(names)] = sheet.labels[position]
+        names.append(name)
+        columns.append(values.to_numpy()[codes])
+
+    for position, name in enumerate(sheet.names):
+        if position not in (group, answer):
+            column = sheet.column(position)
+            filled = np.flatnonzero(np.array([as_text(value) != "" for value in column.values])[column.codes])
+            codes = np.full(len(people), -1)
+            codes[who[filled]] = column.codes[filled]
+            if (codes[who[filled]] == column.codes[filled]).all():
+                add(name, position, codes)
+    table = np.full((len(wanted), len(people)), -1)
+    table[which[used], who[used]] = sheet.column(answer).codes[used]
+    for name, codes in zip(wanted, table, strict=True):
+        add(name, answer, codes)
+    cells = pd.DataFrame(dict(enumerate(columns)), sheet.cells.index[first], dtype=object)
+    return Sheet(f"{sheet.source} (by each respondent's first row)", names, cells, labels, sheet.decimal_comma)

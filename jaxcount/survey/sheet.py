@@ -1,0 +1,111 @@
+"""A table as it was saved, with enough of its origin to point at any cell."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxcount.errors import InputError, listing, nearest
+from jaxcount.survey.text import as_text, is_no_value, name_key, read_numbers
+
+
+class Column(NamedTuple):
+    """A column as its distinct values and an index into them, so that each is interpreted once."""
+
+    name: str
+    values: list[Any]  # the last is None, for blanks
+    codes: np.ndarray
+    labels: dict[Any, str]
+    ordered: bool  # the file gave its values an order
+
+    def shown(self) -> list[str]:
+        return [self.labels.get(value) or as_text(value) for value in self.values]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    source: str
+    names: list[str]
+    cells: pd.DataFrame  # columns by position; the index holds the row numbers that a user would see
+    labels: dict[int, dict[Any, str]] = field(default_factory=dict)
+    decimal_comma: bool | None = False  # None: the file does not say
+    typed: bool = True  # false if categories are only a way to store text
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame, source: str, labels: dict[str, dict] | None = None) -> "Sheet":
+        names = [as_text(name) for name in frame.columns]
+        cells = frame.set_axis(range(len(names)), axis=1).set_axis(pd.RangeIndex(1, len(frame) + 1))
+        by_position = {names.index(name): values for name, values in (labels or {}).items() if name in names}
+        return cls(source, names, cells, by_position)
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def matches(self, name: str) -> list[int]:
+        """Positions of the columns with this name; an exact match wins over a loose one."""
+        if name in self.names:
+            return [index for index, own in enumerate(self.names) if own == name]
+        key = name_key(name)
+        return [index for index, own in enumerate(self.names) if key and name_key(own) == key]
+
+    def find(self, name: str, wanted_for: str) -> int:
+        found = self.matches(name)
+        if not found:
+            advice = nearest(name, filter(None, self.names))
+            raise InputError(f'{self.source}: there is no column "{name}" ({wanted_for}). {advice}')
+        if len(found) > 1:
+            places = listing(index + 1 for index in found)
+            raise InputError(f'{self.source}: the header "{name}" is repeated, in columns {places}. Rename all but one.')
+        return found[0]
+
+    def column(self, position: int) -> Column:
+        series = self.cells[position]
+        labels = self.labels.get(position, {})
+        if isinstance(series.dtype, pd.CategoricalDtype):
+            codes, values, ordered = series.cat.codes.to_numpy(), series.cat.categories, self.typed
+            used = np.bincount(codes + np.intp(1), minlength=len(values) + 1)[1:] > 0
+            if not used.all():
+                codes, values = np.append(np.cumsum(used) - 1, -1)[codes], values[used]
+        else:
+            codes, values = pd.factorize(series)
+            if ordered := bool(labels):
+                order = np.argsort(pd.to_numeric(values, errors="coerce"), kind="stable")
+                codes, values = np.append(np.argsort(order), -1)[codes], values[order]
+        return Column(self.names[position], [*values.tolist(), None], codes.astype(np.intp), labels, ordered)
+
+    def keep(self, rows: np.ndarray) -> "Sheet":
+        return self if rows.all() else replace(self, cells=self.cells[rows])
+
+    def place(self, row: int, name: str | None = None) -> str:
+        return f"{self.source}, row {self.cells.index[row]}" + (f', column "{name}"' if name else "")
+
+    def complain(self, column: Column, bad: Iterable[int], advice: str) -> InputError:
+        """An error at the first row that holds one of these distinct values."""
+        rows = np.flatnonzero(np.isin(column.codes % len(column.values), list(bad)))
+        found = as_text(column.values[column.codes[rows[0]]])
+        more = f" (and {len(rows) - 1:,} more like it)" if len(rows) > 1 else ""
+        found = f'"{found[:60]}"' if found else "a blank"
+        return InputError(f"{self.place(rows[0], column.name)}: found {found}{more}. {advice}")
+
+    def numbers(self, column: Column, values: Sequence[Any] | None = None, whole: bool = False) -> np.ndarray:
+        """The column's distinct values, or their stand-ins, as numbers; NaN where they are none."""
+        values = column.values if values is None else values
+        numbers, ambiguous = read_numbers(values, self.decimal_comma, whole)
+        if ambiguous is not None:
+            advice = "That could be a decimal or a number in the thousands. Save it without a thousands separator."
+            raise self.complain(column, [list(values).index(ambiguous)], advice)
+        return numbers
+
+    def number_per_row(self, position: int, whole: bool = False) -> np.ndarray:
+        """A column that holds only numbers and blanks."""
+        column = self.column(position)
+        numbers = self.numbers(column, whole=whole)
+        if bad := [index for index in np.flatnonzero(np.isnan(numbers)) if not is_no_value(column.values[index])]:
+            raise self.complain(column, bad, "This column takes numbers. Correct it, or leave the cell empty.")
+        return numbers[column.codes]
+
+    def text_per_row(self, position: int) -> np.ndarray:
+        column = self.column(position)
+        return np.array([as_text(value) for value in column.values], object)[column.codes]

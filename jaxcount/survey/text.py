@@ -1,0 +1,92 @@
+"""Names and numbers as people type them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+# Words for "no value". "None" is not among them: as an answer it means zero.
+_NO_VALUE = re.compile(r"|\.[a-z]?|-+|\?+|na|n/a|n\.a\.?|#n/a|nan|null|#null!|<na>|missing|\\n")
+_GROUPING = "[ '’_]"
+_POINT = re.compile(rf"[-+]?((\d*|[1-9]\d{{0,2}}((,|{_GROUPING})\d{{2,3}})*(,|{_GROUPING})\d{{3}})(\.\d*)?)(e[-+]?\d+)?")
+_COMMA = re.compile(rf"[-+]?((\d*|[1-9]\d{{0,2}}((\.|{_GROUPING})\d{{3}})+)(,\d+)?)(e[-+]?\d+)?")
+
+
+def as_text(value: Any) -> str:
+    """A cell as it would be shown: 3.0 is 3, and a missing value is empty."""
+    if isinstance(value, str):
+        return value.strip()
+    if value is None or pd.isna(value) is True:
+        return ""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def folded(value: Any) -> str:
+    """Text with case, spacing, dash style and Unicode form evened out."""
+    text = unicodedata.normalize("NFKC", as_text(value)).casefold()
+    return " ".join(re.sub("[‐-―−]", "-", re.sub("[\u200b\ufeff]", "", text)).replace("’", "'").split())
+
+
+def value_key(value: Any) -> str:
+    """What a config's codes are matched on: 98, "98" and "98.0" are one code."""
+    text = folded(value)
+    whole = re.fullmatch(r"\+?(-?)0*(\d+)([.,]0{1,2})?", text)
+    return whole[1] + whole[2] if whole else text
+
+
+def name_key(name: Any) -> str:
+    """What names are matched on when none matches exactly: "Sex workers" finds sex.workers."""
+    return re.sub(r"[\s_.\-]+", "", folded(name))
+
+
+def is_no_value(value: Any) -> bool:
+    return _NO_VALUE.fullmatch(folded(value)) is not None
+
+
+def _number(text: str, comma: bool) -> float:
+    text, percent = text.removesuffix("%").strip(), text.endswith("%")
+    if not (_COMMA if comma else _POINT).fullmatch(text):
+        return np.nan
+    text = re.sub(_GROUPING, "", text)
+    try:
+        number = float(text.replace(".", "").replace(",", ".") if comma else text.replace(",", ""))
+    except ValueError:
+        return np.nan
+    return number / 100 if percent else number
+
+
+def read_numbers(values: Sequence[Any], decimal_comma: bool | None, whole: bool = False) -> tuple[np.ndarray, Any]:
+    """The distinct values of one column as numbers, NaN where they are none; and one that is ambiguous, if any is.
+
+    1,234 and 1.234 can each be read two ways. The column's other values settle it; failing that, the need for a
+    whole number; failing that, what the file's separator implies.
+    """
+    point = np.array(pd.to_numeric(pd.Series([_plain(value) for value in values], dtype=object), errors="coerce"), float)
+    point[~np.isfinite(point)] = np.nan
+    comma = point.copy()
+    for index, value in enumerate(values):
+        if isinstance(value, str) and not value.isdigit():
+            text = folded(value)
+            point[index], comma[index] = _number(text, False), _number(text, True)
+    only_point, only_comma = ~np.isnan(point) & np.isnan(comma), np.isnan(point) & ~np.isnan(comma)
+    both = np.flatnonzero(np.abs(point - comma) > 0)
+    use_comma = bool(only_comma.any())
+    if len(both) and only_point.any() == only_comma.any():
+        integral = [bool((numbers[both] % 1 == 0).all()) for numbers in (point, comma)]
+        if whole and integral[0] != integral[1]:
+            use_comma = integral[1]
+        elif decimal_comma is not None and not (whole and "." in values[both[0]]):
+            use_comma = decimal_comma
+        else:
+            return point, values[both[0]]
+    first, second = (comma, point) if use_comma else (point, comma)
+    return np.where(np.isnan(first), second, first), None
+
+
+def _plain(value: Any) -> Any:
+    return value if isinstance(value, str | int | float | np.number | np.bool_) else None
