@@ -1,0 +1,48 @@
+"""Network sizes, hidden group sizes and overdispersion from "How many X's do you know?" surveys."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxcount import core
+    from jaxcount.analysis.textbook import check_counts
+    from jaxcount.api import compare, experiment, fit, fit_many, load, scaleup, select, simulate
+    from jaxcount.errors import InputError
+    from jaxcount.report import figures
+    from jaxcount.result import Fit
+    from jaxcount.survey.survey import Survey
+
+__all__ = [
+    "Fit",
+    "InputError",
+    "Survey",
+    "check_counts",
+    "compare",
+    "core",
+    "experiment",
+    "figures",
+    "fit",
+    "fit_many",
+    "load",
+    "scaleup",
+    "select",
+    "simulate",
+]
+
+_MODULES = {"core": "core", "figures": "report.figures"}
+_HOMES = {"Fit": "result", "InputError": "errors", "Survey": "survey.survey", "check_counts": "analysis.textbook"}
+
+
+def __getattr__(name: str) -> Any:
+    """Names are imported on first use, so that `jaxcount --help` does not wait for JAX."""
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("jaxcount")
+    if name in _MODULES:
+        return importlib.import_module(f"jaxcount.{_MODULES[name]}")
+    if name in __all__:
+        return getattr(importlib.import_module(f"jaxcount.{_HOMES.get(name, 'api')}"), name)
+    raise AttributeError(f"module 'jaxcount' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

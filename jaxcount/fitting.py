@@ -11,7 +11,7 @@ import xarray as xr
 from jaxcount.analysis import convergence, effects
 from jaxcount.analysis.convergence import Assessment
 from jaxcount.analysis.estimates import estimate
-from jaxcount.analysis.posterior import build_posterior, dimensions, held_out_of, pooled, raw_draws, whole_draws
+from jaxcount.analysis.posterior import build_posterior, held_out_of, labels_of, pooled, raw_draws, whole_draws
 from jaxcount.problem import Problem
 from jaxcount.progress import Show, silent
 from jaxcount.result import Fit
@@ -52,7 +52,7 @@ def fit_problem(
     show("Summarising", 0, 0)
     with watch.stage("summaries"):
         posterior = build_posterior(survey, problem.renormaliser, samples, found.quantities)
-        diagnostics = convergence.diagnostics_table(found, lambda name: _labels(posterior, name))
+        diagnostics = convergence.diagnostics_table(found, lambda name: labels_of(posterior, name))
         converged = found.shortfall() <= 1
         facts = {
             "converged": converged,
@@ -103,14 +103,6 @@ def summarised(problem: Problem, posterior: xr.DataTree, facts: dict[str, Any]) 
         "facts": facts | estimates.facts,
         "notes": [*survey.notes, *problem.design.notes, *estimates.notes, *facts["sampler_notes"]],
     }
-
-
-def _labels(posterior: xr.DataTree, name: str) -> list[str]:
-    variable = posterior["posterior"][name]
-    labels = [""]
-    for dimension in dimensions(name, variable.to_numpy()):
-        labels = [f"{a}, {b}" if a else str(b) for a in labels for b in variable[dimension].to_numpy()]
-    return labels
 
 
 def checkpoint_for(problem: Problem, path: Path, resume: bool, writes: bool) -> Checkpoint:

@@ -90,7 +90,7 @@ class Fit:
         """The posterior predictive mid-p of a statistic. Options are those of `replicate`."""
         from jaxcount.analysis.replication import observed_p_value
 
-        return observed_p_value(self.survey.answers, statistic, self.replicate(statistic, **options))
+        return observed_p_value(self.problem, self.draws(4), statistic, self.replicate(statistic, **options))
 
     def predict(self, respondents: Mapping[str, Any] | pd.DataFrame | None = None, **profile: Any) -> pd.DataFrame:
         """Expected degree and answers for a profile of covariates, or for each row of a DataFrame."""

@@ -42,6 +42,8 @@ def _sentence(design: Design, row: pd.Series, group: str | None) -> str:
         first = source.cat.categories[0] if source.dtype == "category" else f"{source.min():g}"
         against = "the average over its levels" if design.coding == "sum" else f"those with {first}"
         who = f"Against {against}, respondents with {source.name} {level} know"
+    elif source is not None and set(source.dropna()) == {0, 1}:
+        who = f"Against those with 0, respondents with {source.name} 1 know"
     else:
         step = 10 ** np.floor(np.log10(design.scale[column]))
         who = f"For each {step:,.10g} more of {row.covariate}, respondents know"

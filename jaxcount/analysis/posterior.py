@@ -19,13 +19,13 @@ _DIMENSIONS = {
 }
 
 
-def dimensions(name: str, values: np.ndarray) -> tuple[str, ...]:
+def _dimensions(name: str, values: np.ndarray) -> tuple[str, ...]:
     """After chain and draw."""
     return _DIMENSIONS.get(name, ("group",) * (values.ndim - 2))
 
 
 def _dataset(draws: Draws, coordinates: dict[str, Any]) -> xr.Dataset:
-    variables = {name: (("chain", "draw", *dimensions(name, values)), values) for name, values in draws.items() if values.size}
+    variables = {name: (("chain", "draw", *_dimensions(name, values)), values) for name, values in draws.items() if values.size}
     chains, length = next(iter(draws.values())).shape[:2]
     known = {"chain": np.arange(chains), "draw": np.arange(length), **coordinates}
     used = {dimension for dims, _ in variables.values() for dimension in dims}
@@ -85,6 +85,14 @@ def renormalised(tree: xr.DataTree, survey: Survey, old: Renormaliser, new: Reno
     if "held_out" in tree.children:
         result["held_out"] = tree["held_out"].copy()
     return result
+
+
+def labels_of(tree: xr.DataTree, name: str) -> list[str]:
+    """A name for each element of a reported quantity, in flattened order."""
+    variable, labels = tree["posterior"][name], [""]
+    for dimension in variable.dims[2:]:  # type: ignore[index]
+        labels = [f"{a}, {b}" if a else str(b) for a in labels for b in variable[dimension].to_numpy()]
+    return labels
 
 
 def held_out_of(tree: xr.DataTree) -> np.ndarray | None:

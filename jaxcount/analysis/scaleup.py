@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from jaxcount.analysis.estimates import describe_groups
+from jaxcount.analysis.estimates import describe_groups, size_notes
 from jaxcount.analysis.replicates import Replicates
 from jaxcount.analysis.reporting_error import FEWEST_GROUPS, error_quantiles
 from jaxcount.analysis.scaling import Scale
@@ -58,7 +58,9 @@ def scale_up(survey: Survey, config: Config) -> tuple[pd.DataFrame, pd.DataFrame
     notes = list(replicates.notes)
     if (answered & ~answers.exact).any():
         notes.append("These estimators need counts: a range counts as its midpoint, and 11+ as 11. `jaxcount fit` needs neither.")
-    return pd.concat(tables, ignore_index=True), degrees, notes
+    if config.estimates.by:
+        notes.append("estimates.by applies to `jaxcount fit`. These estimates are for the whole population.")
+    return pd.concat(tables, ignore_index=True), degrees, notes + size_notes(survey, scale, tables[0])
 
 
 def _intervals(group: int, points: np.ndarray, draws: np.ndarray, scale: Scale, bias: Bias | None) -> list[float]:

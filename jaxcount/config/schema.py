@@ -163,6 +163,7 @@ class ModelConfig(Section):
     degree_covariates: Texts = []
     group_covariates: Annotated[list[Text] | dict[Text, Texts], BeforeValidator(_as_list)] = []
     cell_covariates: dict[Text, dict[Text, Text]] = {}
+    candidates: Texts = []
     coding: Annotated[Literal["treatment", "sum"], Word] = "treatment"
     shrinkage: bool = False
     priors: PriorsConfig = PriorsConfig()

@@ -38,6 +38,7 @@ class Parameters(NamedTuple):
     log_sigma_level: Array
     log_sigma_effect: Array
     shrinkage: Shrinkage | None = None
+    latent: Any = None  # whatever further state a family has
 
 
 @register_dataclass

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxcount.model.special import stirling_error
 
-_SEARCHED_RATE, _SEARCHED_TERMS = 10.0, 34  # beyond 34 terms, a rate of 10 has less probability than float32 holds
+_SEARCHED_RATE, _STEPS_AT_ONCE = 10.0, 8
 
 
 def make_key(seed: int | Array) -> Array:
@@ -46,16 +46,31 @@ def logit_beta(key: Array, a: ArrayLike, b: ArrayLike, *shape: int) -> Array:
     return first - second
 
 
+def search(uniform: Array, at_zero: Array, arrival: Array, carry_on: ArrayLike) -> Array:
+    """Invert the distribution function of a law with P(y + 1)/P(y) = (arrival + y carry_on)/(y + 1)."""
+
+    def unfinished(carry: tuple[Array, ...]) -> Array:
+        step, _, term, left = carry
+        # Rounding can leave a little over once the terms have died away.
+        return ((left > 0) & ((term > 1e-10) | (arrival + step * carry_on > step + 1))).any()
+
+    def advance(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        step, count, term, left = carry
+        for offset in range(_STEPS_AT_ONCE):
+            count += left > 0
+            term *= (arrival + (step + offset) * carry_on) * (1 / (step + (offset + 1)))
+            left -= term
+        return step + _STEPS_AT_ONCE, count, term, left
+
+    left = uniform * (1 - 8 * jnp.finfo(uniform.dtype).eps) - at_zero
+    return jax.lax.while_loop(unfinished, advance, (jnp.zeros((), left.dtype), jnp.zeros_like(left), at_zero, left))[1]
+
+
 def poisson(key: Array, rate: Array) -> Array:
     """Poisson draws, as floats: by searching the distribution function, or by Hörmann's rejection for large rates."""
     searching, key = jax.random.split(key)
-    term = jnp.exp(-rate)
-    left = jax.random.uniform(searching, rate.shape, rate.dtype) * (1 - 4 * jnp.finfo(rate.dtype).eps) - term
-    count = jnp.zeros_like(rate)
-    for step in range(1, _SEARCHED_TERMS):
-        count += left > 0
-        term *= rate * (1 / step)
-        left -= term
+    small = jnp.where(rate < _SEARCHED_RATE, rate, 0)
+    count = search(jax.random.uniform(searching, rate.shape, rate.dtype), jnp.exp(-small), small, 0.0)
 
     b = 0.931 + 2.53 * jnp.sqrt(rate)
     a = -0.059 + 0.02483 * b

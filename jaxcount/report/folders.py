@@ -140,7 +140,7 @@ def write_json(path: Path, content: Any) -> None:
         value = value.item() if isinstance(value, np.generic) else value
         return None if isinstance(value, float) and not np.isfinite(value) else value
 
-    draft = path.with_name(f".{path.name}.part")
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
     draft.write_text(json.dumps(plain(content), indent=1, ensure_ascii=False, default=str) + "\n", "utf-8")
     draft.replace(path)
 

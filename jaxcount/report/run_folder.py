@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
 import xarray as xr
 
 from jaxcount.config.loading import as_tree, validate
@@ -16,10 +17,11 @@ from jaxcount.report.survey_file import read_saved_survey, write_survey
 from jaxcount.stopwatch import Stopwatch
 
 if TYPE_CHECKING:
+    from jaxcount.analysis.checks import Checks
     from jaxcount.result import Fit
 
 _TABLES = ("groups", "respondents", "effects", "diagnostics", "domains", "mixing")
-_PRIVATE = ("posterior.nc", "data.nc", "respondents.csv", "outliers.csv", "odd_respondents.csv")
+_PRIVATE = ("posterior.nc", "data.nc", "respondents.csv", "outliers.csv", "odd_respondents.csv", "scores.npz")
 _WITHHELD = "withheld"
 
 
@@ -46,6 +48,16 @@ def save_run(fit: "Fit", folder: Path, more: Callable[[Path], None] | None = Non
                 more(draft)
         record = {**fit.facts, "notes": fit.notes, "seconds": watch.read(), "respondent_level_files": _PRIVATE}
         folders.write_record(draft, "fit", record | describe_run(fit.config))
+
+
+def save_checks(checks: "Checks", folder: Path) -> None:
+    tables = {
+        "checks": pd.concat([checks.statistics, checks.prior]),
+        **{name: getattr(checks, name) for name in ("verdicts", "outliers", "odd_respondents")},
+    }
+    with folders.adding_to(folder) as draft:
+        for name, table in tables.items():
+            folders.write_table(draft / f"{name}.csv", table)
 
 
 def load_run(folder: Path) -> dict[str, Any]:

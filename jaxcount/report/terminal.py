@@ -12,6 +12,7 @@ from jaxcount.errors import counted
 from jaxcount.report import wording
 
 if TYPE_CHECKING:
+    from jaxcount.analysis.checks import Checks
     from jaxcount.result import Fit
 
 _WIDTH, _LONGEST_NAME = 110, 40
@@ -51,3 +52,37 @@ def fit_summary(fit: "Fit") -> str:
         paragraphs(fit.notes, "Note: "),
         paragraphs([fit.facts["verdict"]]),
     )
+
+
+def checks_summary(checks: "Checks", with_prior: bool = False) -> str:
+    lines = [
+        f"{row.group}: {row.verdict}." + (f" Next: {row.try_next}." if row.flagged else "") for row in checks.verdicts.itertuples()
+    ]
+    findings = list(checks.findings)
+    if with_prior:
+        clash = checks.prior.statistic[checks.prior.flagged].tolist()
+        findings.append(
+            f"The priors alone never give a table like this one ({', '.join(clash)}). Widen model.priors."
+            if clash
+            else "The priors alone can give a table like this one."
+        )
+    return sections(paragraphs(lines, "- "), paragraphs(findings))
+
+
+def comparison_summary(table: pd.DataFrame) -> str:
+    return sections(text_table(wording.comparison_table(table)), paragraphs(wording.comparison_notes(table)))
+
+
+def experiment_summary(table: pd.DataFrame) -> str:
+    settings = list(table.columns[1 : table.columns.get_loc("converged")])
+    shown = [*settings, "converged", "ess_per_second", "elpd_diff", "elpd_diff_se", "rank"]
+    return sections(text_table(table.filter(shown), len(settings)))
+
+
+def scale_up_summary(groups: pd.DataFrame, notes: list[str]) -> str:
+    return sections(text_table(wording.size_table(groups), 2), paragraphs(notes, "Note: "))
+
+
+def sensitivity_summary(table: pd.DataFrame) -> str:
+    ranges = table.groupby("variant", sort=False).ratio.agg(lambda ratio: wording.span(ratio.min(), ratio.max()))
+    return sections(text_table(ranges.rename("Hidden sizes, times those above").rename_axis("Variant").reset_index()))

@@ -81,3 +81,34 @@ def leading_effects(effects: pd.DataFrame, most: int) -> list[str]:
     clear = effects[effects.excludes_zero & effects.in_model]
     clarity = (clear.effect / (clear.effect_high - clear.effect_low)).abs()
     return clear.assign(order=-clarity).sort_values(["kind", "order"]).in_words.head(most).tolist()
+
+
+def comparison_table(table: pd.DataFrame) -> pd.DataFrame:
+    def with_error(value: pd.Series, error: pd.Series) -> list[str]:
+        return [f"{x:,.0f} ± {e:,.0f}" if math.isfinite(x) else "" for x, e in zip(value, error, strict=True)]
+
+    columns = {
+        "Model": table.model + np.where(table.optimistic, " †", ""),
+        "Rank": table["rank"],
+        "Score behind the best": with_error(table.elpd_diff.abs(), table.elpd_diff_se),
+        "Relative DIC": with_error(table.dic_relative, table.dic_mcse),
+        "DIC rank": table.dic_rank.map(lambda rank: f"{rank:.0f}" if rank > 0 else ""),
+        "With 2 pD": with_error(table.dic_2pd_relative, table.dic_2pd_mcse),
+    }
+    return pd.DataFrame(columns | ({"Terms": table.terms} if "terms" in table else {}))
+
+
+def comparison_notes(table: pd.DataFrame) -> list[str]:
+    ranked = table.sort_values("rank")
+    best, rest = ranked.iloc[0], ranked.iloc[1:]
+    how = "refitting on folds of the answers" if best.elpd_method == "k_fold" else "leaving out one answer at a time"
+    notes = [f"{best.model} predicts best, by the log score from {how}."]
+    if len(close := rest.model[rest.elpd_diff.abs() < 2 * rest.elpd_diff_se]):
+        notes.append(f"Within two standard errors of it: {', '.join(close)}.")
+    if table.optimistic.any():
+        notes.append("† Optimistic: its terms were picked on the answers that score it. `select` with selection.folds repeats the picking in each fold.")
+    if not table.reliable.all():
+        notes.append(f"Leave-one-out is unreliable for {', '.join(table.model[~table.reliable])}. Score by folds instead.")
+    if not table.converged.all():
+        notes.append(f"Not converged: {', '.join(table.model[~table.converged])}.")
+    return notes

@@ -36,16 +36,18 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
     return list(_threads().map(run, items))
 
 
-def join_cluster(config: SamplerConfig) -> None:
+def leads_cluster(config: SamplerConfig) -> bool:
+    """Join the other machines, if asked to. Only the first of them writes results."""
     if config.distributed and not jax.distributed.is_initialized():
         try:
             jax.distributed.initialize()
         except (ValueError, RuntimeError) as error:
             raise InputError(f"sampler.distributed: {error} See docs/scale.md for how to launch.") from None
+    return not jax.distributed.is_initialized() or jax.process_index() == 0
 
 
 def find_devices(config: SamplerConfig) -> list[Any]:
-    join_cluster(config)
+    leads_cluster(config)
     try:
         return jax.devices(None if config.device == "auto" else config.device)
     except RuntimeError:

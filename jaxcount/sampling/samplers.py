@@ -62,6 +62,14 @@ class Sampler:
     def advance(self, carry: Any, first: int, count: int) -> Step:
         raise NotImplementedError
 
+    def warmed_up(self) -> Any:
+        """The carry after all of warm-up."""
+        carry, done = self.begin(), 0
+        while done < self.warmup:
+            step, count = self.warm_up(carry, done)
+            carry, done = step.carry, done + count
+        return carry
+
     def first_states(self, meanwhile: Callable[[start.Start], Any] | None = None) -> tuple[start.Start, Parameters]:
         """The optimised start, and each chain's first state. `meanwhile` compiles beside it, given a stand-in."""
         guess = start.moments(self.model, self.answers)
@@ -119,11 +127,14 @@ class GibbsSampler(Sampler):
     def _options(self, known: warmup.Adaptation) -> Options:
         return Options(self.random_walk, bool(known.stretching))
 
+    def settings(self, known: warmup.Adaptation) -> tuple[Tuning, Options]:
+        return warmup.tuning_for(known, self.model, self.random_walk), self._options(known)
+
     def _prepared(self, carry: tuple[Parameters, warmup.Adaptation]) -> tuple[Callable[..., Any], Tuning]:
         parameters, known = carry
         if self._tuned[0] is not known:
-            options = self._options(known)
-            tuning = self.placement.share(warmup.tuning_for(known, self.model, self.random_walk), self.rows)
+            tuning, options = self.settings(known)
+            tuning = self.placement.share(tuning, self.rows)
             if options not in self._runners:
                 example = (self.chain_numbers, parameters), Clock.at(0, 0, 0), tuning, *self.shared
                 self._runners[options] = self.placement.compile(_gibbs_chunk, (self.plan, options), self.rows, *example)

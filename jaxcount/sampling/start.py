@@ -17,9 +17,10 @@ _STEPS = 16
 
 class Moments(NamedTuple):
     log_degree: Array
+    mu_degree: Array
     sigma_degree: Array
     information: Array  # per respondent
-    mean: Array  # per group, at log degree 0
+    mean: Array  # per group, at the typical degree
     overdispersion: Array
     ties: Array
 
@@ -51,13 +52,19 @@ def moments(model: Model, answers: Answers) -> Moments:
             weight = (1 / overdispersion).astype(np.float32)
     log_degree = np.log(degree)
     centre = log_degree.mean()
+    mu_degree = 0.0
+    if not model.family.needs_rescaling:
+        known = ~np.asarray(model.free)[: len(ties), RATE]
+        mu_degree = centre + np.log(mean[known].sum() / np.exp(model.known_level[: len(ties)][known]).sum())
+        log_degree = np.maximum(log_degree, np.log(1.2 * answers.low.max(1) + 1) + centre - mu_degree)
     rows, columns = len(model.table.real_respondent), len(model.table.real_group)
 
     def per_group(values: np.ndarray) -> np.ndarray:
         return np.pad(values, (0, columns - len(values)), "edge")
 
     found = (
-        padded(log_degree - centre, rows),
+        padded(log_degree - centre + mu_degree, rows),
+        mu_degree,
         np.sqrt(np.log1p(variance)),
         padded(degree * (answered @ (mean * weight)), rows),
         per_group(mean * np.exp(centre)),
@@ -104,10 +111,10 @@ def _first_guess(model: Model, guess: Moments) -> Start:
     table, family = model.table, model.family
     real, x = table.real_group, table.covariates
     zero = jnp.zeros((), x.dtype)
-    dispersion = family.guess_dispersion(guess.mean, guess.overdispersion)
+    dispersion = family.guess_dispersion(jnp.exp(guess.mu_degree), guess.mean, guess.overdispersion)
     coordinate = density.coordinate_of(model, dispersion) if family.has_dispersion else jnp.zeros_like(dispersion)
     dispersion, pace = density.dispersion_at(model, coordinate)
-    level = jnp.log(guess.mean)
+    level = jnp.log(guess.mean) - guess.mu_degree
     mu_level = jnp.mean(level, where=real)
     groups = jnp.zeros(model.free.shape, x.dtype)
     groups = groups.at[:, RATE].set(level - family.level_shift(dispersion)).at[:, DISPERSION].set(coordinate)
@@ -116,7 +123,7 @@ def _first_guess(model: Model, guess: Moments) -> Start:
         log_degree=guess.log_degree,
         groups=groups,
         degree_effect=jnp.zeros(x.shape[1], x.dtype),
-        mu_degree=zero,
+        mu_degree=guess.mu_degree,
         mu_level=mu_level,
         mu_effect=zero,
         log_sigma_degree=jnp.log(guess.sigma_degree),

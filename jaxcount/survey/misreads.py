@@ -39,6 +39,10 @@ def check_values(sheet: Sheet, columns: Sequence[ReadColumn]) -> list[str]:
     return list(_oddities(columns, tallies, overall))
 
 
+def likely_codes(tally: dict[int, int]) -> list[int]:
+    return [value for value in sorted(tally) if value in _CODES and _piled(tally, value)]
+
+
 def _near(tally: dict[int, int], value: int) -> int:
     return sum(times for other, times in tally.items() if 0.6 * value <= other <= 1.6 * value and other not in _CODES)
 

@@ -88,7 +88,7 @@ def build_design(survey: Survey, config: ModelConfig) -> Design:
         for name, column in columns_by_group.items():
             own_columns[group_position(groups, name, f"model.cell_covariates.{label}")].append(column)
 
-    shared = [*config.degree_covariates, *itertools.chain(*by_group)]
+    shared = [*config.candidates, *config.degree_covariates, *itertools.chain(*by_group)]
     parsed = {text: _parse(text, survey) for text in dict.fromkeys([*shared, *itertools.chain(*own_columns)])}
     terms = list(dict.fromkeys(itertools.chain(*parsed.values())))
     sources = {name: _source(survey, name) for name in dict.fromkeys(f.column for term in terms for f in term)}
@@ -124,7 +124,7 @@ def build_design(survey: Survey, config: ModelConfig) -> Design:
     masks = _without_collinear(x.T @ x, wanted)
     if redundant := [name for name, lost in zip(names, (wanted & ~masks).any(0), strict=True) if lost]:
         notes.append(f"Left out where other covariates already determine them: {listing(redundant)}.")
-    kept = masks.any(0)
+    kept = masks.any(0) | mask(config.candidates)
     return Design(
         names=[name for name, keep in zip(names, kept, strict=True) if keep],
         terms=[term_name(term_of[name]) for name, keep in zip(names, kept, strict=True) if keep],
@@ -132,7 +132,7 @@ def build_design(survey: Survey, config: ModelConfig) -> Design:
         centre=centre[kept],
         scale=scale[kept],
         degree_terms=masks[0, kept],
-        group_terms=masks[1:, kept] if masks[1:].any() else None,
+        group_terms=masks[1:, kept] if masks[1:].any() or (config.candidates and kept.any()) else None,
         cell_columns=~mask(shared)[kept],
         sources=sources,
         parsed=terms,

@@ -30,12 +30,17 @@ class Family:
     """
 
     name: ClassVar[str]
+    description: ClassVar[str]  # for a methods paragraph
     #: What the dispersion is called in results; None if there is no such parameter to show.
     parameter_name: ClassVar[str | None] = None
     has_dispersion: ClassVar[bool] = True
     degrees_vary: ClassVar[bool] = True
     #: The likelihood sees degree and rate only as a product, so the scale comes from renormalisation.
     needs_rescaling: ClassVar[bool] = True
+    #: Given α, one answer says nothing about another. Without this there is no DIC, and no leave-one-out.
+    independent_cells: ClassVar[bool] = True
+    #: Roughly how many times the negative binomial's work one probability takes; the criteria then use fewer draws.
+    work: ClassVar[int] = 1
     #: If set, log P(y) = y (log m + per_tie) − m − log y! + remainder, with m = degree × rate, and exact answers
     #: under this count have no remainder. Those need no work per cell.
     first_listed_count: ClassVar[float | None] = None
@@ -69,7 +74,7 @@ class Family:
         """The ratio of variance to mean, for draws on the host."""
         raise NotImplementedError
 
-    def guess_dispersion(self, mean: Array, overdispersion: Array) -> Array:
+    def guess_dispersion(self, degree: Array, mean: Array, overdispersion: Array) -> Array:
         """Roughly the dispersion that gives this ratio of variance to mean."""
         raise NotImplementedError
 

@@ -12,6 +12,7 @@ from jaxcount.model.special import log_factorial, log_relative_sum, log_rising, 
 
 # Under this share of the positive answers' probability, one minus the rest has too few digits left.
 _FAR_TAIL = 0.03
+_SEARCHED_CLUSTERS, _SEARCHED_DISPERSION = 80, 4.5  # beyond these P(0) underflows, or a search gets long
 
 
 class NegativeBinomial(Family):
@@ -21,6 +22,7 @@ class NegativeBinomial(Family):
     """
 
     name = "negative_binomial"
+    description = "the overdispersed negative binomial model of Zheng, Salganik and Gelman (2006)"
     first_listed_count = 2.0
 
     def per_tie(self, dispersion: Array) -> Array:
@@ -32,7 +34,7 @@ class NegativeBinomial(Family):
     def overdispersion(self, degree: np.ndarray, rate: np.ndarray, dispersion: np.ndarray) -> np.ndarray:
         return np.exp(dispersion)
 
-    def guess_dispersion(self, mean: Array, overdispersion: Array) -> Array:
+    def guess_dispersion(self, degree: Array, mean: Array, overdispersion: Array) -> Array:
         return jnp.log(overdispersion)
 
     def log_prior(self, dispersion: Array, priors: Priors) -> Array:
@@ -72,3 +74,21 @@ class NegativeBinomial(Family):
         mixing, counting = jax.random.split(key)
         log_gamma = variates.log_gamma(mixing, degree * rate / dispersion)
         return variates.poisson(counting, jnp.exp(log_gamma) * jnp.expm1(dispersion))
+
+    def draw_table(self, key: Array, degree: Array, rate: Array, dispersion: Array, correlation: Array | None) -> Array:
+        """Group by group, so that one with small answers is done after a few steps of a search."""
+
+        def column(inputs: tuple[Array, Array, Array, Array]) -> Array:
+            key, clusters, dispersion, uniform = inputs
+            arrival, carry_on = clusters * jnp.exp(self.per_tie(dispersion)), -jnp.expm1(-dispersion)
+            short = (clusters.max() < _SEARCHED_CLUSTERS) & (dispersion < _SEARCHED_DISPERSION)
+            return jax.lax.cond(
+                short,
+                lambda: variates.search(uniform, jnp.exp(-clusters), arrival, carry_on),
+                lambda: self.draw(key, clusters, jnp.ones(()), dispersion),
+            )
+
+        clusters = (degree * rate).T
+        keys = jax.random.split(key, len(clusters) + 1)
+        uniform = jax.random.uniform(keys[-1], clusters.shape, clusters.dtype)
+        return jax.lax.map(column, (keys[:-1], clusters, dispersion, uniform)).T

@@ -13,6 +13,7 @@ class Poisson(NegativeBinomial):
     """The negative binomial with its dispersion held at zero."""
 
     name = "poisson"
+    description = "a Poisson model with lognormal degrees"
     has_dispersion = False
     first_listed_count = math.inf
 
@@ -27,4 +28,5 @@ class ErdosRenyi(Poisson):
     """Everyone with the same covariates has the same degree."""
 
     name = "erdos_renyi"
+    description = "a Poisson model with no individual variation in degree"
     degrees_vary = False

@@ -1,0 +1,3 @@
+from jaxcount.cli import main
+
+main()

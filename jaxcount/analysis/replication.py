@@ -1,0 +1,107 @@
+"""Replicate tables that look like the survey's own: with its gaps, and in its ranges."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxcount.analysis.cells import draw_within, one_draw, table_inputs
+from jaxcount.config.loading import changed
+from jaxcount.model import density, predictive
+from jaxcount.model.layout import with_dtype
+from jaxcount.model.likelihood import Point
+from jaxcount.model.table import Answers
+from jaxcount.model.variates import make_key
+from jaxcount.problem import Problem
+from jaxcount.sampling.recording import Draws
+
+
+class Form(NamedTuple):
+    """How the questionnaire records counts."""
+
+    answered: Any
+    starts: Any  # bins × groups: a count in a bin is recorded as its start
+    stops: Any
+
+    def record(self, counts: Any) -> Any:
+        """Counts as the survey would hold them, with NaN for a gap."""
+        xp = counts.__array_namespace__()
+        for start, stop in zip(self.starts, self.stops, strict=True):
+            counts = xp.where((start <= counts) & (counts <= stop), start, counts)
+        return xp.where(self.answered, counts, xp.nan)
+
+
+def form_of(answers: Answers) -> Form:
+    """A range is a bin of its group if most of the answers that it overlaps are ranges too."""
+    answered, bins = answers.answered, []
+    for low, high, asked in zip(answers.low.T, answers.high.T, answered.T, strict=True):
+        ranged, own = asked & (low < high), list[list[float]]()
+        for start, stop in np.unique(np.column_stack([low[ranged], high[ranged]]), axis=0):
+            if ranged[asked & (low <= stop) & (high >= start)].mean() >= 0.5:
+                if own and start <= own[-1][1]:
+                    own[-1][1] = max(own[-1][1], stop)
+                else:
+                    own.append([start, stop])
+        bins.append(own)
+    most = max(map(len, bins))
+    ends = np.array([own + [[-1, -1]] * (most - len(own)) for own in bins], np.float32).reshape(len(bins), most, 2)
+    return Form(answered, *ends.T)
+
+
+def observed_table(problem: Problem, form: Form, draws: Draws) -> np.ndarray:
+    """The answers in the form of a replicate. A stray range, which is no bin, is filled in from the model."""
+    answers = problem.survey.answers
+    counts = answers.low.copy()
+    stray = form.answered & ~answers.exact
+    for start, stop in zip(form.starts, form.stops, strict=True):
+        stray &= (answers.low < start) | (answers.high > stop)
+    if stray.any():
+        inputs = table_inputs(one_draw(draws, 0), problem.design.x).at(stray)
+        counts[stray] = draw_within(problem.family, answers.rows(stray), inputs, np.random.default_rng(0))
+    return form.record(counts)
+
+
+def points_of(draws: Draws) -> Point:
+    names = "log_degree", "log_rate", "dispersion", "group_effect", "correlation"
+    return with_dtype(Point(*map(draws.get, names)), np.float32)  # type: ignore[arg-type]
+
+
+def replicated(
+    problem: Problem, draws: Draws, count: int, statistic: Callable[[Any], Any] | None, new_respondents: bool, prior: bool, seed: int
+) -> Any:
+    family, x, form = problem.family, problem.design.x.astype(np.float32), form_of(problem.survey.answers)
+    chosen = np.linspace(0, len(draws["level"]) - 1, count).astype(int)
+    draws = {name: values[chosen] for name, values in draws.items()}
+    population = with_dtype(predictive.Population(*map(draws.get, predictive.Population._fields)), np.float32)  # type: ignore[arg-type]
+    model = centred_on(problem, draws).model() if prior else None
+
+    def run(key: Array, draws: Any, x: Array, form: Form, model: density.Model | None) -> Any:
+        def table(key: Array, draw: tuple[Point, predictive.Population]) -> Array:
+            parameters, counts = jax.random.split(key)
+            point = draw[0]
+            if model is not None:
+                point = density.point_of(model, predictive.draw_prior(parameters, model))
+            elif new_respondents:
+                point = predictive.draw_respondents(parameters, *draw, x)
+            return form.record(predictive.draw_table(counts, family, point, x))
+
+        return predictive.replicate(key, table, draws, statistic)
+
+    with jax.enable_x64(False):
+        return jax.device_get(jax.jit(run)(make_key(seed), (points_of(draws), population), x, form, model))
+
+
+def centred_on(problem: Problem, draws: Draws) -> Problem:
+    """A flat prior on μ_β cannot be drawn from, so a prior predictive check holds it at its estimate."""
+    if np.isfinite(problem.config.model.priors.mu_level_sd or np.inf):
+        return problem
+    return replace(problem, config=changed(problem.config, {"model.priors.mu_level_mean": float(draws["mu_level"].mean())}))
+
+
+def observed_p_value(problem: Problem, draws: Draws, statistic: Callable[[Any], Any], replicates: Any) -> Any:
+    observed = statistic(jnp.asarray(observed_table(problem, form_of(problem.survey.answers), draws)))
+    return jax.tree.map(lambda again, seen: predictive.p_value(again, np.asarray(seen)), replicates, observed)

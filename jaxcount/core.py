@@ -1,0 +1,75 @@
+"""The pure core, for research scripts: functions of arrays and pytrees that you can jit, vmap and grad."""
+
+from typing import Any
+
+import jax
+
+from jaxcount.model.density import Model, Parameters, build_model, levels, log_density, log_prior, point_of
+from jaxcount.model.families import FAMILIES
+from jaxcount.model.likelihood import Point, log_likelihood, log_prob
+from jaxcount.model.predictive import (
+    Population,
+    count_frequencies,
+    draw_prior,
+    draw_respondents,
+    draw_table,
+    highest_density_interval,
+    p_value,
+    replicate,
+)
+from jaxcount.model.priors import Priors
+from jaxcount.model.renormalise import renormalise, scale_constant, scaling_rule
+from jaxcount.model.table import Answers
+from jaxcount.sampling.gibbs import sweep
+from jaxcount.sampling.state import Options, State, Tuning, state_at
+
+__all__ = [
+    "FAMILIES",
+    "Answers",
+    "Model",
+    "Options",
+    "Parameters",
+    "Point",
+    "Population",
+    "Priors",
+    "State",
+    "Tuning",
+    "build_model",
+    "count_frequencies",
+    "draw_prior",
+    "draw_respondents",
+    "draw_table",
+    "highest_density_interval",
+    "levels",
+    "log_density",
+    "log_likelihood",
+    "log_prior",
+    "log_prob",
+    "p_value",
+    "point_of",
+    "renormalise",
+    "replicate",
+    "scale_constant",
+    "scaling_rule",
+    "state_at",
+    "sweep",
+    "warm_up",
+]
+
+
+def warm_up(model: Model, answers: Answers, **sampler: Any) -> tuple[Parameters, Tuning, Options]:
+    """Each chain's parameters after warm-up, and what `sweep` needs. Keywords are those of a config's `sampler`."""
+    from jaxcount.config.loading import validate
+    from jaxcount.config.schema import SamplerConfig
+    from jaxcount.sampling.devices import Placement
+    from jaxcount.sampling.loop import make_sampler
+    from jaxcount.sampling.samplers import GibbsSampler
+    from jaxcount.stopwatch import Stopwatch
+
+    config = validate(SamplerConfig, {"precision": str(model.table.covariates.dtype), **sampler, "method": "gibbs"}, "sampler")
+    placement = Placement(config)
+    with placement.active():
+        chains = make_sampler(jax.device_get(model), answers, config, placement, Stopwatch())
+        assert isinstance(chains, GibbsSampler)
+        parameters, known = chains.warmed_up()
+        return parameters, *chains.settings(known)

@@ -1,0 +1,65 @@
+"""A methods paragraph, ready for a paper."""
+
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+from jaxcount.errors import counted, listing
+from jaxcount.model.priors import Priors
+
+if TYPE_CHECKING:
+    from jaxcount.result import Fit
+
+_RULES = {
+    "pooled": "so that their total share of ties matched their total share of the population",
+    "mean_ratio": "so that their shares of ties matched their shares of the population on average",
+    "zheng": "by the rule of Zheng, Salganik and Gelman (2006), from rare female and common male and female names",
+    "correlation": "each weighted by its correlation with the target group",
+    "correlation_squared": "each weighted by its squared correlation with the target group",
+}
+
+
+def methods_paragraph(fit: "Fit") -> str:
+    config, facts, survey, design = fit.config, fit.facts, fit.survey, fit.problem.design
+    answers = survey.answers
+    sentences = [
+        f"We analysed the answers of {counted(len(survey.ids), 'respondent')} about {len(fit.groups)} groups with "
+        f"jaxcount {version('jaxcount')}, using {fit.problem.family.description}."
+    ]
+    missing, ranged = int((~answers.answered).sum()), int((answers.answered & ~answers.exact).sum())
+    if missing:
+        sentences.append(f"Missing answers ({missing:,}) were left out of the likelihood.")
+    if ranged:
+        sentences.append(f"Ranged and top-coded answers ({ranged:,}) entered through the exact probability of their range.")
+    for what, used in (("Degree", design.degree_terms), ("Ties to groups", None if design.group_terms is None else design.group_terms.any(0))):
+        if used is not None and used.any():
+            sentences.append(f"{what} depended on {listing(dict.fromkeys(term for term, on in zip(design.terms, used, strict=True) if on), 20)}.")
+    if config.model.shrinkage:
+        sentences.append("Group effects had a regularised horseshoe prior.")
+    changed = {name: value for name, value in config.model.priors if value is not None and value != getattr(Priors(), name)}
+    exceptions = f", except for {', '.join(f'{name} = {value:g}' for name, value in changed.items())}" if changed else ""
+    sentences.append(f"Priors were the package's weakly informative defaults{exceptions}.")
+    sampler = "the No-U-Turn sampler" if config.sampler.method == "nuts" else f"a blocked Metropolis-within-Gibbs sampler with {config.sampler.proposal.replace('_', '-').replace('langevin', 'Langevin')} proposals"
+    sentences.append(
+        f"We ran {counted(config.sampler.chains, 'chain')} of {sampler} for {facts['warmup']:,} warm-up and {facts['sweeps']:,} further "
+        f"iterations each (seed {config.sampler.seed}); the largest R-hat was {facts['max_rhat'] or float('inf'):.3f} and the smallest "
+        f"bulk effective sample size {facts['min_ess_bulk'] or 0:,.0f}."
+    )
+    if facts["relative_degrees"]:
+        return " ".join([*sentences, "Degrees were scaled to a geometric mean of one."])
+    members = counted(int(fit.groups.sets_scale.sum()), "group")
+    if fit.problem.family.needs_rescaling:
+        sentences.append(f"Estimates were scaled on {members} of known size, {_RULES[config.scaling.rule]}.")
+    else:
+        sentences.append(f"The shares of {members} were fixed at their known values.")
+    if facts["weighted"]:
+        how = "the survey's replicate weights" if survey.replicate_weights is not None else "a Rao-Wu bootstrap of the survey design"
+        sentences.append(f"Sizes and the mean degree were computed from weighted answers, with sampling variance from {how}.")
+    if fit.groups.prevalence_low.notna().any():
+        law = "a t distribution" if config.estimates.reporting_error == "t" else "a mixture of two-piece t distributions whose spread may grow with overdispersion"
+        sentences.append(
+            "Estimates are posterior medians. Their 95% intervals add to sampling error the error seen when each known "
+            f"group was estimated from the others, modelled on the log scale as {law}."
+        )
+    if config.estimates.bias:
+        sentences.append(f"Sizes of {listing(config.estimates.bias, 20)} were divided by assumed transmission rates and degree ratios.")
+    return " ".join(sentences)
