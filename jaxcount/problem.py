@@ -46,6 +46,8 @@ class Problem:
             raise InputError("model.shrinkage acts on group effects. Add model.group_covariates, or leave it out.")
         if config.sampler.method == "nuts" and config.sampler.proposal == "random_walk":
             raise InputError("sampler.proposal is a choice within the Gibbs kernel. Leave it out with method: nuts.")
+        if config.sampler.proposal == "random_walk" and not family.independent_cells:
+            raise InputError(f"sampler.proposal random_walk cannot move the cell effects of {family.name}. Leave it out.")
         if not family.needs_rescaling:
             if self.scale.rule != "pooled":
                 advice = "It needs known sizes, and takes no scaling.rule."

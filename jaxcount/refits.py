@@ -50,7 +50,7 @@ def held_out_scores(training: Problem, whole: Problem, cells: np.ndarray) -> np.
             draw = {name: values[chain, -1] for name, values in draws.items()} | {"log_degree": states.log_degree[chain, :n]}
             own = table_inputs(draw, training.design.x)
             if states.latent is not None:
-                own = CellInputs(*family.given_others(jax.tree.map(lambda leaf, c=chain: leaf[c], states.latent), draw, *own))
+                own = CellInputs(*family.given_others(jax.tree.map(lambda leaf, c=chain: leaf[c], states.latent), *own))
             inputs.append(own.at(cells))
         with jax.enable_x64(False):
             log_prob = cell_log_prob(family, *answers, CellInputs(*map(np.array, zip(*inputs, strict=True))))
@@ -83,7 +83,8 @@ def held_out_prevalences(problem: Problem, prevalence: np.ndarray, show: Show) -
         if scale.relative or not scale.members.any():
             result[:, group] = np.nan
             continue
+        renormaliser = replace(problem.renormaliser, scaling=scale.scaling())
         runs = _short_run(problem, 2, _HOLD_OUT_DRAWS // 10, 10, known_shares=np.where(scale.members, scale.known, np.nan))
-        found = [np.exp(draws["log_total"][..., group] - draws["log_degree_total"]) for _, draws in runs]
+        found = [renormaliser.group_quantities(draws)["prevalence"][..., group] for _, draws in runs]
         result[:, group] = np.resize(found, len(result))
     return result

@@ -121,7 +121,7 @@ def simulate(config: Config) -> Simulation:
     degree, leaning = np.exp(log_degree), np.exp(x @ group_effect.T) if p else np.ones((1, k))
     # Each group gets its prevalence's share of all ties, apart from the error with which it is reported.
     reported = prevalence * np.exp(settings.reporting_error * generator.standard_normal(k))
-    level = np.log(reported * degree.sum() / (degree @ np.broadcast_to(leaning, (n, k)))) if family.needs_rescaling else np.log(reported)
+    level = np.log(reported * degree.sum() / (degree @ np.broadcast_to(leaning, (n, k))))
     overdispersion = np.exp(generator.uniform(*np.log(sorted(settings.overdispersion)), k)).clip(1 + 1e-6)
     correlation = None if family.independent_cells else _block_correlation(k, settings.correlation)
 
@@ -136,9 +136,8 @@ def simulate(config: Config) -> Simulation:
     answers = _recorded(np.concatenate(blocks), settings, generator)
 
     scaling = Scale.checked(groups, ScalingConfig()).scaling()
-    if family.needs_rescaling:
-        degree = degree * (leaning @ (np.exp(level) * scaling.members)) / reported[scaling.members].sum()
-        degree_effect, group_effect = split_effects(scaling, degree_effect, group_effect)
+    degree = degree * (leaning @ (np.exp(level) * scaling.members)) / reported[scaling.members].sum()
+    degree_effect, group_effect = split_effects(scaling, degree_effect, group_effect)
     implied = family.overdispersion(np.array(settings.median_degree), np.exp(log_rate), dispersion)
     truth = pd.DataFrame({"group": groups.index, "size": prevalence * population, "prevalence": prevalence, "overdispersion": implied})
     if family.parameter_name:

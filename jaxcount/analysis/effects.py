@@ -83,7 +83,7 @@ def mixing_table(survey: Survey, renormaliser: Renormaliser, draws: Draws) -> pd
         for log_degree, level, effect in zip(draws["log_degree"], draws["level"], draws["group_effect"], strict=True):
             degree = np.bincount(slot, np.exp(log_degree), (len(levels) + 1) * len(rows)).reshape(-1, len(rows))
             ties = degree @ np.exp(level + rows[:, : effect.shape[1]] @ effect.T)
-            network = ties[:, renormaliser.scaling.members].sum(1) if renormaliser.family.needs_rescaling else degree.sum(1)
+            network = ties[:, renormaliser.scaling.members].sum(1)
             found.append([ties[:-1] / ties.sum(0), np.broadcast_to(network[:-1, None] / network.sum(), ties[:-1].shape)])
         share, random = np.array(found).swapaxes(0, 1).reshape(2, len(found), -1)
         table = pd.MultiIndex.from_product([[name], [str(level) for level in levels], survey.groups.index], names=["covariate", "level", "group"]).to_frame(index=False)

@@ -37,8 +37,7 @@ def build_posterior(survey: Survey, renormaliser: Renormaliser, samples: Samples
     labels = {"group": groups, "other_group": groups, "covariate": np.array(renormaliser.design.names, object)}
     raw = {name: values for name, values in samples.draws.items() if name != "log_degree"}
     raw |= renormaliser.source_constants(samples.draws)
-    if renormaliser.family.needs_rescaling:
-        raw["C"] = renormaliser.constant(samples.draws)
+    raw["C"] = renormaliser.constant(samples.draws)
     tree = {
         "posterior": _dataset(quantities, {**labels, "respondent": survey.ids[samples.tracked]}),
         "parameters": _dataset(raw, labels),

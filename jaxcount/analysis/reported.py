@@ -62,8 +62,6 @@ class Renormaliser:
 
     def log_degree_offset(self, draws: Draws, x: np.ndarray) -> np.ndarray:
         """log degree − α, for rows of covariates; a single column if it is the same for all."""
-        if not self.family.needs_rescaling:
-            return np.zeros_like(draws["level"][..., :1])
         offset = self._log_ties(draws, x, lambda ties: ties)
         return offset + self.constant(draws)[..., None].astype(offset.dtype)
 
@@ -82,8 +80,6 @@ class Renormaliser:
         degree, group = draws["degree_effect"], draws["group_effect"]
         if not group.size:
             return degree, np.zeros((*draws["level"].shape, degree.shape[-1]), degree.dtype)
-        if not self.family.needs_rescaling:
-            return degree, group
         moved = split_effects(self.scaling, degree, group)
         own = self.design.cell_columns
         return np.where(own, degree, moved[0]), np.where(own, group, moved[1])
@@ -91,10 +87,7 @@ class Renormaliser:
     def group_quantities(self, draws: Draws) -> Draws:
         """Everything reported but the degrees."""
         dtype = draws["level"].dtype
-        if self.family.needs_rescaling:
-            prevalence = relative_shares(self.scaling, draws["log_total"]) * np.exp(-self.constant(draws))[..., None]
-        else:
-            prevalence = np.exp(draws["log_total"] - draws["log_degree_total"][..., None])
+        prevalence = relative_shares(self.scaling, draws["log_total"]) * np.exp(-self.constant(draws))[..., None]
         typical = np.exp(draws["log_degree_mean"])[..., None]
         found = {
             "prevalence": prevalence,

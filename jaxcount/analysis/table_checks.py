@@ -12,7 +12,7 @@ from jaxcount.model import predictive
 from jaxcount.model.families import Family
 from jaxcount.model.layout import padded, rounded_up
 from jaxcount.model.likelihood import Point
-from jaxcount.model.table import HIGHEST
+from jaxcount.model.special import HIGHEST
 from jaxcount.model.variates import make_key
 from jaxcount.problem import Problem
 from jaxcount.sampling.devices import in_threads

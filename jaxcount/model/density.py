@@ -13,7 +13,8 @@ from jaxcount.model.families import FAMILIES, Family
 from jaxcount.model.layout import lay_out, padded, with_dtype
 from jaxcount.model.likelihood import Point, log_likelihood
 from jaxcount.model.priors import Priors, log_half_t, log_normal, log_scaled_inverse_chi
-from jaxcount.model.table import HIGHEST, Answers, Table
+from jaxcount.model.special import HIGHEST
+from jaxcount.model.table import Answers, Table
 
 RATE, DISPERSION, EFFECTS = 0, 1, slice(2, None)  # the columns of a group's block
 
@@ -51,8 +52,13 @@ class Model:
     degree_terms: Array  # which covariates have a φ
     free: Array  # which entries of the groups' blocks are parameters
     known_level: Array  # the log share of each group whose rate is not free
-    family: Family = field(metadata={"static": True})
+    family: Any = field(metadata={"static": True})
     shrinkage: bool = field(metadata={"static": True})
+
+    @property
+    def cell_family(self) -> Family:
+        """Of an answer given every parameter, latent ones included."""
+        return self.family.given_latent or self.family
 
 
 def build_model(
@@ -112,7 +118,7 @@ def dispersion_at(model: Model, coordinate: Array) -> tuple[Array, Array]:
     pace = (1 + below**2 / hypotenuse) * jnp.exp(bent - softplus) / softplus
     linear = _width(model) * softplus
     # Bending upwards shortens the long right tail of a group with few positive answers.
-    return linear * (1 + 1.25 * linear), pace * (1 + 2.5 * linear) / (1 + 1.25 * linear)
+    return model.family.dispersion_unit * linear * (1 + 1.25 * linear), pace * (1 + 2.5 * linear) / (1 + 1.25 * linear)
 
 
 def _width(model: Model) -> Array:
@@ -135,7 +141,26 @@ def point_of(model: Model, parameters: Parameters) -> Point:
     if not model.family.needs_rescaling:
         log_rate = jnp.where(model.free[:, RATE], log_rate, model.known_level)
     effects = jnp.where(model.free[:, EFFECTS], groups[:, EFFECTS], 0)
-    return Point(parameters.log_degree, log_rate, dispersion_at(model, groups[:, DISPERSION])[0], effects)
+    correlation = None if parameters.latent is None else model.family.correlation(parameters.latent)
+    return Point(parameters.log_degree, log_rate, dispersion_at(model, groups[:, DISPERSION])[0], effects, correlation)
+
+
+def cell_point(model: Model, parameters: Parameters) -> Point:
+    """The point at which `model.cell_family` is evaluated."""
+    point = point_of(model, parameters)
+    if parameters.latent is None:
+        return point
+    offset = model.family.offset(parameters.latent, point.dispersion)
+    return point._replace(dispersion=jnp.zeros_like(point.dispersion), offset=offset, correlation=None)
+
+
+def above_floor(table: Table, log_degree: Array) -> Array:
+    """The log of how far each degree exceeds its bound. Samplers move this, so that they never meet the bound."""
+    return log_degree if table.floor is None else log_degree + jnp.log1p(-table.floor * jnp.exp(-log_degree))
+
+
+def with_floor(table: Table, above: Array) -> Array:
+    return above if table.floor is None else jnp.log(jnp.exp(above) + table.floor)
 
 
 def levels(family: Family, point: Point) -> Array:
@@ -206,9 +231,11 @@ def log_prior_shared(model: Model, parameters: Parameters) -> Array:
 
 def log_prior(model: Model, parameters: Parameters) -> Array:
     parts = log_prior_respondents(model, parameters).sum() + log_prior_groups(model, parameters).sum()
+    if parameters.latent is not None:
+        parts += model.family.log_prior_latent(parameters.latent, model.table.real_group, model.priors)
     return parts + log_prior_shared(model, parameters)
 
 
 def log_density(model: Model, parameters: Parameters) -> Array:
     """The log posterior density, up to a constant, Jacobians included."""
-    return log_likelihood(model.family, model.table, point_of(model, parameters)) + log_prior(model, parameters)
+    return log_likelihood(model.cell_family, model.table, cell_point(model, parameters)) + log_prior(model, parameters)

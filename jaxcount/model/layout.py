@@ -40,19 +40,20 @@ def lay_out(
     columns = rounded_up(k, 8, 8) if round_shapes else k
     answered, exact = answers.answered, answers.exact
     x = covariates if group_covariates else covariates[:, :0]
-    linear = family.first_listed_count is not None
-    dense = dense or not linear
+    latent = family.given_latent is not None
+    first_listed = (family.given_latent or family).first_listed_count
+    linear = first_listed is not None
     ties = np.where(exact & linear, answers.low, 0)
-    patterns = _patterns(answered & linear, x, rows, columns, dense)
+    patterns = _patterns(answered & linear, x, rows, columns, dense or latent or not linear)
 
     cells: list[ListedCells | DenseCells] = []
-    for kind, chosen in _cell_sets(family, answers, dense):
-        if dense:
+    for kind, chosen in _cell_sets(first_listed, answers, dense):
+        if dense or kind == "zero":
             low = padded(np.where(chosen, answers.low, 0), rows, columns)
             high = low if kind != "closed" else padded(np.where(chosen, answers.high, 0), rows, columns)
             cells.append(DenseCells(low, high, padded(chosen, rows, columns), kind))  # type: ignore[arg-type]
         else:
-            cells.append(_listed(kind, chosen, answers, patterns if x.shape[1] else None, columns))
+            cells.append(_listed(kind, chosen, answers, patterns if x.shape[1] or latent else None, columns))
 
     counts, repeats = np.unique(ties[ties > 1], return_counts=True)
     table: Any = (
@@ -67,6 +68,8 @@ def lay_out(
         padded(ties.sum(0, dtype=float), columns),
         padded(ties.T @ x if x.shape[1] else np.zeros((k, 0)), columns),
         np.array(-sum(times * math.lgamma(count + 1) for count, times in zip(counts, repeats, strict=True)), float),
+        padded(ties, rows, columns) if latent else None,
+        padded(answers.low.max(1), rows) if family.bounded else None,
     )
     return with_dtype(Table(*table), dtype)
 
@@ -81,11 +84,12 @@ def with_dtype(tree: Any, dtype: Any) -> Any:
     return jax.tree.map(convert, tree)
 
 
-def _cell_sets(family: Family, answers: Answers, dense: bool) -> list[tuple[Kind, np.ndarray]]:
+def _cell_sets(first_listed: float | None, answers: Answers, dense: bool) -> list[tuple[Kind, np.ndarray]]:
     closed = answers.of_kind("closed")
     narrow = closed if dense else closed & (answers.high - answers.low <= _NARROW_RANGE)
     sets: list[tuple[Kind, np.ndarray]] = [
-        ("exact", answers.exact & (answers.low >= (family.first_listed_count or 0))),
+        ("zero", (answers.high == 0) & (first_listed is None and not dense)),
+        ("exact", answers.exact & (answers.low >= (first_listed or (0 if dense else 1)))),
         ("closed", narrow),
         ("closed", closed & ~narrow),
         ("open", answers.of_kind("open")),

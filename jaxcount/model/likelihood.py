@@ -9,7 +9,8 @@ from jax import Array
 
 from jaxcount.model.families.base import Family, Kind, Terms
 from jaxcount.model.special import log_factorial
-from jaxcount.model.table import HIGHEST, Table
+from jaxcount.model.special import HIGHEST
+from jaxcount.model.table import Table
 
 
 class Point(NamedTuple):
@@ -20,12 +21,14 @@ class Point(NamedTuple):
     dispersion: Array
     group_effect: Array  # groups × group covariates
     correlation: Array | None = None  # between groups; only a draw of a whole table uses it
+    offset: Array | None = None  # respondents × groups: latent cell effects
 
     def rates(self, covariates: Array) -> Array:
         """Rows × groups; a single row if no group has covariates."""
-        if not self.group_effect.shape[1]:
-            return jnp.exp(self.log_rate)[None, :]
-        return jnp.exp(self.log_rate + jnp.dot(covariates, self.group_effect.T, precision=HIGHEST))
+        log_rate = self.log_rate[None, :]
+        if self.group_effect.shape[1]:
+            log_rate += jnp.dot(covariates, self.group_effect.T, precision=HIGHEST)
+        return jnp.exp(log_rate if self.offset is None else log_rate + self.offset)
 
 
 CellTerms = tuple[Terms, ...]
@@ -114,8 +117,8 @@ def respondent_slope(table: Table, point: Point, terms: CellTerms) -> Array:
     return slope
 
 
-def group_slope(family: Family, table: Table, point: Point, terms: CellTerms) -> tuple[Array, Array, Array]:
-    """The derivatives in each group's log rate, log dispersion and ψ."""
+def group_slope(family: Family, table: Table, point: Point, terms: CellTerms) -> tuple[Array, Array, Array, Array | None]:
+    """The derivatives in each group's log rate, log dispersion and ψ, and in any latent effects."""
     expected = _expected(table, point)
     by_rate, by_pattern = table.group_ties - expected.sum(0), -expected
     by_dispersion = table.group_ties * jax.jvp(family.per_tie, (point.dispersion,), (point.dispersion,))[1]
@@ -123,12 +126,12 @@ def group_slope(family: Family, table: Table, point: Point, terms: CellTerms) ->
         summed = cells.sum_groups(_by_rate(part), len(by_rate))
         by_rate += summed
         by_dispersion += -summed if part.by_dispersion is None else cells.sum_groups(part.by_dispersion, len(summed))
-        if point.group_effect.shape[1]:
+        if point.group_effect.size or point.offset is not None:
             by_pattern += cells.sum_patterns(_by_rate(part), expected.shape)
     by_effect = table.covariate_ties
     if by_effect.size:
         by_effect += jnp.dot(by_pattern.T, table.patterns.covariates, precision=HIGHEST)
-    return by_rate, by_dispersion, by_effect
+    return by_rate, by_dispersion, by_effect, None if table.ties is None else table.ties + by_pattern
 
 
 # Gains subtract old from new before they sum: the difference of two float32 totals is noise.
@@ -175,6 +178,8 @@ def _total(family: Family, table: Table, point: Point, terms: CellTerms) -> Arra
     total = (table.respondent_ties * point.log_degree - jnp.exp(point.log_degree) * _exposure(table, point)).sum()
     total += (table.group_ties * (point.log_rate + family.per_tie(point.dispersion))).sum()
     total += (table.covariate_ties * point.group_effect).sum() + table.constant
+    if table.ties is not None:
+        total += (table.ties * point.offset).sum()
     return total + sum(part.value.sum() for part in terms)
 
 
@@ -189,10 +194,10 @@ def log_likelihood(family: Family, table: Table, point: Point) -> Array:
     def total_jvp(primals: tuple[Table, Point], tangents: tuple[Table, Point]) -> tuple[Array, Array]:
         table, point = primals
         terms = evaluate_cells(family, table, point)
-        by_rate, by_dispersion, by_effect = group_slope(family, table, point, terms)
+        by_rate, by_dispersion, by_effect, by_offset = group_slope(family, table, point, terms)
         by_dispersion = by_dispersion / point.dispersion if family.has_dispersion else jnp.zeros_like(by_rate)
-        slope = Point(respondent_slope(table, point, terms), by_rate, by_dispersion, by_effect)
-        change = sum((part * tangent).sum() for part, tangent in zip(slope[:4], tangents[1][:4], strict=True))
+        slope = Point(respondent_slope(table, point, terms), by_rate, by_dispersion, by_effect, offset=by_offset)
+        change = sum(jax.tree.leaves(jax.tree.map(lambda part, tangent: (part * tangent).sum(), slope, tangents[1])))
         return _total(family, table, point, terms), jnp.asarray(change)
 
-    return total(table, point)
+    return total(table, point._replace(correlation=None))

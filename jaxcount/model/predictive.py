@@ -11,7 +11,7 @@ from jaxcount.model import density, variates
 from jaxcount.model.density import DISPERSION, EFFECTS, RATE, Model, Parameters, Shrinkage
 from jaxcount.model.families import Family
 from jaxcount.model.likelihood import Point
-from jaxcount.model.table import HIGHEST
+from jaxcount.model.special import HIGHEST
 
 
 class Population(NamedTuple):
@@ -96,6 +96,7 @@ def draw_prior(key: Array, model: Model) -> Parameters:
         log_sigma_level=scales[1] + jnp.log(priors.sigma_level_scale),
         log_sigma_effect=jnp.log(priors.sigma_effect_scale) + log_inverse_chi(priors.sigma_effect_df),
         shrinkage=shrinkage,
+        latent=None if family.independent_cells else family.draw_latent(next(keys), n, table.real_group, priors),
     )
     p = p._replace(degree_effect=p.mu_effect + jnp.exp(p.log_sigma_effect) * normal(count))
     spread = jnp.exp(p.log_sigma_degree) * family.degrees_vary

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+HIGHEST = jax.lax.Precision.HIGHEST  # GPUs would otherwise multiply float32 matrices with 10 bits
 # Terms of a range summed between two rescalings. More could overflow float32.
 _TERMS_PER_RESCALE = 4
 

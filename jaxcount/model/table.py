@@ -7,7 +7,6 @@ cells that remain are listed, which suits a CPU, or left in place, which suits a
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -15,7 +14,6 @@ from jax.tree_util import register_dataclass
 
 from jaxcount.model.families.base import Kind
 
-HIGHEST = jax.lax.Precision.HIGHEST  # GPUs would otherwise multiply float32 matrices with 10 bits
 
 
 class Answers(NamedTuple):
@@ -183,3 +181,5 @@ class Table(NamedTuple):
     group_ties: Array
     covariate_ties: Array  # groups × group covariates
     constant: Array  # −Σ log y! over the exact answers
+    ties: Array | None = None  # each exact answer, if cells have latent effects
+    floor: Array | None = None  # each respondent's largest answer, if that bounds the degree

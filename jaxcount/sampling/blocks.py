@@ -14,20 +14,28 @@ def move_respondents(noise: Noise, state: State, model: Model, tuning: Tuning) -
     """Propose every α at once, and accept respondent by respondent."""
     table, old = model.table, state.parameters
     centre, prior_precision = density.expected_log_degree(model, old), jnp.exp(-2 * old.log_sigma_degree)
-    scale = jnp.where(table.real_respondent, jax.lax.rsqrt(tuning.respondent_information + prior_precision), 0)
+    precision = jnp.maximum(tuning.respondent_information + prior_precision, 0.3 * prior_precision)
+    scale = jnp.where(table.real_respondent, jax.lax.rsqrt(precision), 0)
 
-    def slopes(state: State) -> tuple[Array, Array]:
+    def slopes(state: State) -> tuple[Array, Array, Array]:
+        """In the moving coordinate: less the normal prior's part, whitened in full, and the log of dα."""
+        alpha = state.parameters.log_degree
         slope = likelihood.respondent_slope(table, point_of(model, state.parameters), state.terms)
-        return slope, scale * (slope - prior_precision * (state.parameters.log_degree - centre))
+        prior = prior_precision * (centre - alpha)
+        if table.floor is None:
+            return slope, scale * (slope + prior), jnp.zeros(())
+        pace = 1 - table.floor * jnp.exp(-alpha)
+        whole = (slope + prior) * pace + 1 - pace
+        return whole - prior_precision * (centre - density.above_floor(table, alpha)), scale * whole, jnp.log(pace)
 
-    slope, white = slopes(state)
+    slope, white, log_pace = slopes(state)
     step = tuning.respondents.step(white, noise.normal)
-    new = old._replace(log_degree=old.log_degree + scale * step)
+    new = old._replace(log_degree=density.with_floor(table, density.above_floor(table, old.log_degree) + scale * step))
     tried = state_at(model, new)
-    new_slope, new_white = slopes(tried)
+    new_slope, new_white, new_log_pace = slopes(tried)
 
     gain = likelihood.respondent_gain(table, point_of(model, old), point_of(model, new), state.terms, tried.terms)
-    gain += density.log_prior_respondents(model, new) - density.log_prior_respondents(model, old)
+    gain += density.log_prior_respondents(model, new) - density.log_prior_respondents(model, old) + (new_log_pace - log_pace)
     accepted = accepts(gain + tuning.respondents.log_reversal(step, noise.normal, new_white), noise)
 
     log_degree = jnp.where(accepted, new.log_degree, old.log_degree)
@@ -35,7 +43,7 @@ def move_respondents(noise: Noise, state: State, model: Model, tuning: Tuning) -
         choose(cells.take_respondents(accepted), after, before)
         for cells, after, before in zip(table.cells, tried.terms, state.terms, strict=True)
     )
-    moved = log_degree - old.log_degree
+    moved = jnp.where(accepted, scale * step, 0)
     secant = Secant(jnp.where(accepted, (slope - new_slope) * moved, 0), moved * moved, accepted.astype(moved.dtype))
     return State(old._replace(log_degree=log_degree), terms), secant
 
@@ -59,7 +67,7 @@ def group_slopes(model: Model, state: State) -> tuple[Array, Array]:
     """Each group's log prior, and the slope of the log-density in its block."""
     parameters = state.parameters
     point = point_of(model, parameters)
-    by_rate, by_dispersion, by_effect = likelihood.group_slope(model.family, model.table, point, state.terms)
+    by_rate, by_dispersion, by_effect, _ = likelihood.group_slope(model.family, model.table, point, state.terms)
     by_coordinate = by_dispersion * density.dispersion_at(model, parameters.groups[:, DISPERSION])[1]
     prior, pull_back = jax.vjp(
         lambda groups: density.log_prior_groups(model, parameters._replace(groups=groups)), parameters.groups

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcount.model.density import EFFECTS, Model
-from jaxcount.sampling import blocks, hyperparameters, joint
+from jaxcount.sampling import blocks, hamiltonian, hyperparameters, joint
 from jaxcount.sampling.metropolis import Noise, NoiseShapes, draw_noise
-from jaxcount.sampling.state import Feedback, Options, Secant, State, Tuning
+from jaxcount.sampling.state import Feedback, Options, Secant, State, Tuning, no_feedback, state_at
 
 
 def noise_shapes(model: Model, random_walk: bool) -> NoiseShapes:
@@ -25,6 +25,8 @@ def noise_shapes(model: Model, random_walk: bool) -> NoiseShapes:
         "means": ((3,), (0,)),
         "scales": ((3,), (3,)),
     }
+    if not model.family.independent_cells:
+        shapes |= {"together": ((hamiltonian.coordinates(model),), ()), "jitter": ((0,), ())}
     if model.shrinkage:
         steps = hyperparameters.SHRINKAGE_STEPS
         shapes["local"] = ((steps, k, d - 2), (steps, k, d - 2))
@@ -36,21 +38,29 @@ def sweep(key: Array, state: State, model: Model, tuning: Tuning, options: Optio
     """Update every parameter once. `options` is static."""
     family, random_walk = model.family, options.random_walk
     noise = draw_noise(key, noise_shapes(model, random_walk), state.parameters.groups.dtype)
-    nothing = jnp.zeros_like(state.parameters.log_degree)
-    respondents = Secant(nothing, nothing, nothing)
-    ridge = stretch = jnp.zeros_like(state.parameters.mu_level)
+    feedback = no_feedback(model, state.parameters)
 
-    if family.degrees_vary:
-        state, respondents = blocks.move_respondents(noise["respondents"], state, model, tuning)
-    if random_walk:
-        state, groups, stretch = _walk_each_coordinate(noise, state, model, tuning)
+    if not family.independent_cells:
+        p, leapfrog = hamiltonian.move_together(noise["together"], noise["jitter"], state.parameters, model, tuning.leapfrog)  # type: ignore[arg-type]
+        state = state_at(model, hamiltonian.trade_degrees(noise["respondents"], p, model))
+        feedback = feedback._replace(leapfrog=leapfrog)
     else:
-        root = blocks.group_root(model, state.parameters, tuning)
-        state, groups = blocks.move_groups(noise["groups"], state, model, tuning, root)
+        if family.degrees_vary:
+            state, respondents = blocks.move_respondents(noise["respondents"], state, model, tuning)
+            feedback = feedback._replace(respondents=respondents)
+        if random_walk:
+            state, groups, effects = _walk_each_coordinate(noise, state, model, tuning)
+            feedback = feedback._replace(stretch_accepted=effects)
+        else:
+            root = blocks.group_root(model, state.parameters, tuning)
+            state, groups = blocks.move_groups(noise["groups"], state, model, tuning, root)
+        feedback = feedback._replace(groups=groups)
     if options.stretch:
         state, stretch = joint.move_stretch(noise["stretch"], state, model, tuning, jnp.array(True))
+        feedback = feedback._replace(stretch_accepted=stretch)
     if model.free[:, EFFECTS].size:
         state, ridge = joint.move_ridge(noise["ridge"], state, model, tuning)
+        feedback = feedback._replace(ridge_accepted=ridge)
 
     p = state.parameters
     if p.degree_effect.size and family.degrees_vary and not random_walk:
@@ -61,7 +71,7 @@ def sweep(key: Array, state: State, model: Model, tuning: Tuning, options: Optio
         p = hyperparameters.move_shrinkage(noise["local"], noise["shared"], p, model)
     if family.needs_rescaling:
         p = hyperparameters.recentre(p)
-    return State(p, state.terms), Feedback(respondents, groups, ridge, stretch)
+    return State(p, state.terms), feedback
 
 
 def _walk_each_coordinate(

@@ -7,7 +7,7 @@ from jax.typing import ArrayLike
 from jaxcount.model import density
 from jaxcount.model.density import EFFECTS, RATE, Model, Parameters, Shrinkage
 from jaxcount.model.priors import log_half_t, log_scaled_inverse_chi
-from jaxcount.model.table import HIGHEST
+from jaxcount.model.special import HIGHEST
 from jaxcount.sampling.metropolis import Noise, accepts, covariance_root, unwhiten, whiten
 
 SHRINKAGE_STEPS = 3

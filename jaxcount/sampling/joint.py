@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcount.model import density, likelihood
-from jaxcount.model.density import EFFECTS, RATE, Model, Parameters, point_of
-from jaxcount.model.table import HIGHEST
+from jaxcount.model.density import EFFECTS, RATE, Model, Parameters, cell_point
+from jaxcount.model.special import HIGHEST
 from jaxcount.sampling.metropolis import Noise, Proposal, accepts, choose, covariance_root, unwhiten, whiten
 from jaxcount.sampling.state import State, Tuning, state_at
 
@@ -31,15 +31,15 @@ def _move_along(
     tried = state_at(model, moved_by(offset))
     gain, new_slope = prior_and_slope(offset)
     new_slope += likelihood_slope(tried)
-    points = point_of(model, state.parameters), point_of(model, tried.parameters)
-    gain += likelihood.total_gain(model.family, model.table, *points, state.terms, tried.terms)
+    points = cell_point(model, state.parameters), cell_point(model, tried.parameters)
+    gain += likelihood.total_gain(model.cell_family, model.table, *points, state.terms, tried.terms)
     reversal = jnp.where(root.any(0), proposal.log_reversal(step, noise.normal, whiten(root, new_slope)), 0)
     accepted = accepts(gain + reversal.sum(), noise)
     return choose(accepted, tried, state), accepted.astype(gain.dtype)
 
 
 def _respondent_slope(model: Model, state: State) -> Array:
-    return likelihood.respondent_slope(model.table, point_of(model, state.parameters), state.terms)
+    return likelihood.respondent_slope(model.table, cell_point(model, state.parameters), state.terms)
 
 
 def move_ridge(noise: Noise, state: State, model: Model, tuning: Tuning) -> tuple[State, Array]:
@@ -62,9 +62,11 @@ def move_ridge(noise: Noise, state: State, model: Model, tuning: Tuning) -> tupl
         return jnp.asarray(sum((part(model, new) - part(model, old)).sum() for part in parts))
 
     def likelihood_slope(state: State) -> Array:
-        point = point_of(model, state.parameters)
-        by_effect = likelihood.group_slope(model.family, model.table, point, state.terms)[2]
-        return jnp.where(in_group, 0, by_effect).sum(0)
+        point = cell_point(model, state.parameters)
+        by_effect = likelihood.group_slope(model.cell_family, model.table, point, state.terms)[2]
+        if model.family.needs_rescaling:
+            return jnp.where(in_group, 0, by_effect).sum(0)
+        return jnp.dot(_respondent_slope(model, state), x, precision=HIGHEST) - jnp.where(in_group, by_effect, 0).sum(0)
 
     gram = jnp.dot(x.T, x, precision=HIGHEST)
     left_out = (~in_group & model.table.real_group[:, None]).astype(x.dtype)
@@ -108,7 +110,7 @@ def move_stretch(noise: Noise, state: State, model: Model, tuning: Tuning, chose
     mean_sd = priors.mu_level_sd if model.family.needs_rescaling else priors.mu_degree_sd
     effects = jnp.full(old.degree_effect.shape, jnp.exp(-2 * old.log_sigma_effect))
     from_priors = jnp.concatenate([jnp.stack([priors.sigma_degree_scale**-2, mean_sd**-2]), effects])
-    precision = jnp.dot(directions.T * tuning.respondent_information, directions, precision=HIGHEST)
+    precision = jnp.dot(directions.T * jnp.maximum(tuning.respondent_information, 0), directions, precision=HIGHEST)
     free = jnp.concatenate([jnp.array([model.family.degrees_vary, True]), model.degree_terms]) & chosen
     root = covariance_root(precision + jnp.diag(from_priors), free)
     return _move_along(noise, state, model, tuning.stretch, root, moved_by, prior_gain, likelihood_slope)

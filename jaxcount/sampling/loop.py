@@ -40,6 +40,7 @@ def make_sampler(model: Model, answers: Answers, config: SamplerConfig, placemen
     if config.method == "nuts":
         return NutsSampler(model, answers, config, placement, Plan(10, streaming), tracked, watch)
     length = (10 if n < 200_000 else 25) if streaming else 125 if n * config.chains < 100_000 else 50
+    length = min(length, 125 // model.family.work**2 + 7) if model.family.work > 1 and n > 1000 else length
     return GibbsSampler(model, answers, config, placement, Plan(length, streaming), tracked, watch)
 
 

@@ -19,6 +19,8 @@ def _parameters_at(model: Model, position: Parameters) -> Parameters:
     """NUTS moves α less its regression, and a shrunken ψ in units of its own prior scale."""
     p = position._replace(mu_degree=position.mu_degree * (not model.family.needs_rescaling))
     log_degree = density.expected_log_degree(model, p) + p.log_degree * model.family.degrees_vary
+    if model.family.bounded:
+        log_degree = density.with_floor(model.table, p.log_degree)
     groups = p.groups
     if p.shrinkage is not None:
         groups = groups.at[:, EFFECTS].multiply(jax.lax.rsqrt(density.effect_precision(model, p.shrinkage)))
@@ -28,7 +30,10 @@ def _parameters_at(model: Model, position: Parameters) -> Parameters:
 def potential(model: Model, position: Parameters) -> Array:
     """Minus the log-density. Coordinates that the model does not use get a standard normal, to keep them in place."""
     family = model.family
-    total = density.log_density(model, _parameters_at(model, position))
+    parameters = _parameters_at(model, position)
+    total = density.log_density(model, parameters)
+    if family.bounded:
+        total += (position.log_degree - parameters.log_degree).sum()
     if position.shrinkage is not None:
         log_scale = -0.5 * jnp.log(density.effect_precision(model, position.shrinkage))
         total += jnp.where(model.free[:, EFFECTS], log_scale, 0).sum()
@@ -54,6 +59,8 @@ def _kernel(warmup: int, model: Model, position: Parameters) -> tuple[Any, Any]:
 
 def _first_state(warmup: int, position: Parameters, model: Model) -> Any:
     residual = position.log_degree - density.expected_log_degree(model, position)
+    if model.family.bounded:
+        residual = density.above_floor(model.table, position.log_degree)
     return _kernel(warmup, model, position._replace(log_degree=residual))[0]._replace(trajectory_length=None)
 
 

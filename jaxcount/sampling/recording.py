@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxcount.model import density
 from jaxcount.model.density import Model, Parameters
-from jaxcount.model.table import HIGHEST
+from jaxcount.model.special import HIGHEST
 from jaxcount.model.variates import make_key
 
 Draws = dict[str, np.ndarray]  # each chains × draws × ...
@@ -42,13 +42,15 @@ class Clock(NamedTuple):
         return cls(np.array(seed, np.uint32), np.array(first, np.int32), np.array(count, np.int32))
 
 
-def _shapes(groups: int, effects: int, covariates: int) -> dict[str, tuple[int, ...]]:
-    scalars = "log_degree_total log_degree_mean mu_degree mu_level mu_effect sigma_degree sigma_level sigma_effect"
+def _shapes(model: Model) -> dict[str, tuple[int, ...]]:
+    groups, width = model.free.shape
+    scalars = "log_degree_mean", "mu_degree", "mu_level", "mu_effect", "sigma_degree", "sigma_level", "sigma_effect"
     return {
         **dict.fromkeys(("log_rate", "level", "dispersion", "log_total"), (groups,)),
-        "group_effect": (groups, effects),
-        "degree_effect": (covariates,),
-        **dict.fromkeys(scalars.split(), ()),
+        "group_effect": (groups, width - 2),
+        "degree_effect": model.degree_terms.shape,
+        **dict.fromkeys(scalars, ()),
+        **({} if model.family.independent_cells else {"correlation": (groups, groups)}),
     }
 
 
@@ -63,21 +65,24 @@ def _pack(model: Model, p: Parameters) -> Array:
     parts = (
         *(point.log_rate, level, point.dispersion, log_total, point.group_effect),
         jnp.where(model.degree_terms, p.degree_effect, 0),
-        *(jnp.log(degree.sum()), jnp.mean(p.log_degree, where=table.real_respondent)),
+        jnp.mean(p.log_degree, where=table.real_respondent),
         *(p.mu_degree, p.mu_level, p.mu_effect),
         *(jnp.exp(p.log_sigma_degree) * model.family.degrees_vary, jnp.exp(p.log_sigma_level), jnp.exp(p.log_sigma_effect)),
+        point.correlation,
     )
-    return jnp.concatenate([part.ravel() for part in parts])
+    return jnp.concatenate([part.ravel() for part in parts if part is not None])
 
 
 def unpack(model: Model, packed: np.ndarray) -> Draws:
     """Named draws, with the padding gone."""
-    columns, real = len(model.free), int(np.sum(model.table.real_group))
+    real = int(np.sum(model.table.real_group))
     draws, start = {}, 0
-    for name, shape in _shapes(columns, model.free.shape[1] - 2, len(model.degree_terms)).items():
+    for name, shape in _shapes(model).items():
         values = packed[..., start : start + math.prod(shape)].reshape(*packed.shape[:-1], *shape)
         draws[name] = values[:, :, :real] if shape and name != "degree_effect" else values
         start += math.prod(shape)
+    if "correlation" in draws:
+        draws["correlation"] = draws["correlation"][..., :real]
     return draws
 
 
@@ -112,7 +117,7 @@ def run_chunk(
         )
         return state, jax.tree.map(jnp.add, total, feedback), chunk
 
-    shapes = _shapes(len(model.free), model.free.shape[1] - 2, len(model.degree_terms))
+    shapes = _shapes(model)
     blank = Chunk(
         jnp.zeros((plan.length, len(tracked) if plan.streaming else len(origin)), origin.dtype),
         jnp.zeros((plan.length, sum(map(math.prod, shapes.values()))), origin.dtype),

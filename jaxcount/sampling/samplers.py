@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -15,7 +14,7 @@ from jaxcount.sampling import gibbs, start, warmup
 from jaxcount.sampling.devices import Placement, in_threads
 from jaxcount.sampling.programs import program
 from jaxcount.sampling.recording import Chunk, Clock, Plan, run_chunk
-from jaxcount.sampling.state import Feedback, Options, Secant, Tuning, state_at
+from jaxcount.sampling.state import Feedback, Options, Tuning, no_feedback, state_at
 from jaxcount.stopwatch import Stopwatch
 
 
@@ -93,9 +92,7 @@ def _gibbs_chunk(
     plan: Plan, options: Options, own: tuple[Array, Parameters], clock: Clock, tuning: Tuning, model: Model, tracked: Array
 ) -> tuple[Parameters, Feedback, Chunk]:
     chain, parameters = own
-    each, (k, d) = jnp.zeros_like(parameters.log_degree), model.free.shape
-    square, zero = jnp.zeros((k, d, d), each.dtype), jnp.zeros((), each.dtype)
-    blank = Feedback(Secant(each, each, each), Secant(square, square, square[:, 0, 0]), zero, zero)
+    blank = no_feedback(model, parameters)
 
     def step(key: Array, state: Any) -> tuple[Any, Feedback]:
         return gibbs.sweep(key, state, model, tuning, options)
@@ -121,7 +118,7 @@ class GibbsSampler(Sampler):
     def usual_warmup(self) -> int:  # type: ignore[override]
         """More for larger blocks, and for larger surveys, whose start lies more standard errors from the posterior."""
         effects, respondents = self.model.free.shape[1] - 2, len(self.answers.low)
-        sweeps = 75 + 25 * (effects > 0) + 10 * effects + 200 * self.model.shrinkage + int(0.15 * respondents**0.5)
+        sweeps = 75 + 25 * (effects > 0) + 10 * effects + 200 * (self.model.shrinkage or not self.model.family.independent_cells) + int(0.15 * respondents**0.5)
         return 5 * sweeps if self.random_walk else sweeps
 
     def _options(self, known: warmup.Adaptation) -> Options:
@@ -155,7 +152,7 @@ class GibbsSampler(Sampler):
         run, tuning = self._prepared(carry)
         clock = Clock.at(self.config.seed, first, count)
         parameters, feedback, chunk = run((self.chain_numbers, parameters), clock, tuning, *self.shared)
-        counts = {"groups": feedback.groups.accepted, "respondents": feedback.respondents.accepted.sum(1)}
+        counts = {"groups": feedback.groups.accepted} if feedback.leapfrog is None else {"together": feedback.leapfrog.accepted}
         return Step((parameters, known), parameters.log_degree, chunk, counts), feedback
 
     def advance(self, carry: Any, first: int, count: int) -> Step:

@@ -10,7 +10,8 @@ from jax import Array
 from jaxcount.model import density
 from jaxcount.model.density import DISPERSION, RATE, Model, Parameters, Shrinkage
 from jaxcount.model.layout import padded, with_dtype
-from jaxcount.model.table import HIGHEST, Answers
+from jaxcount.model.special import HIGHEST
+from jaxcount.model.table import Answers
 
 _STEPS = 16
 
@@ -80,6 +81,8 @@ def find_start(model: Model, guess: Moments) -> Start:
 
     start = _first_guess(model, guess)
     fixed = start.parameters
+    if fixed.latent is not None:  # with those effects at zero, the mode is no better a start
+        return start
     precision = start.respondent_information + guess.sigma_degree**-2
     diagonal = jnp.diagonal(start.group_precision, axis1=1, axis2=2)
     # At the joint mode the α's soak up overdispersion, which in a large survey is many standard errors off. So the
@@ -91,7 +94,7 @@ def find_start(model: Model, guess: Moments) -> Start:
     )
 
     def at(offset: tuple[Array, Array]) -> Parameters:
-        log_degree = fixed.log_degree + scales[0] * offset[0]
+        log_degree = density.with_floor(model.table, density.above_floor(model.table, fixed.log_degree) + scales[0] * offset[0])
         return fixed._replace(log_degree=log_degree, groups=fixed.groups + scales[1] * offset[1])
 
     optimiser = optax.adam(optax.linear_schedule(0.5, 0.05, _STEPS), b1=0.5)
@@ -115,6 +118,8 @@ def _first_guess(model: Model, guess: Moments) -> Start:
     coordinate = density.coordinate_of(model, dispersion) if family.has_dispersion else jnp.zeros_like(dispersion)
     dispersion, pace = density.dispersion_at(model, coordinate)
     level = jnp.log(guess.mean) - guess.mu_degree
+    if not family.needs_rescaling:
+        level = jnp.minimum(level, -0.7)  # a share, with room to spread
     mu_level = jnp.mean(level, where=real)
     groups = jnp.zeros(model.free.shape, x.dtype)
     groups = groups.at[:, RATE].set(level - family.level_shift(dispersion)).at[:, DISPERSION].set(coordinate)
@@ -130,13 +135,14 @@ def _first_guess(model: Model, guess: Moments) -> Start:
         log_sigma_level=0.5 * jnp.log(jnp.mean((level - mu_level) ** 2, where=real) + 0.25),
         log_sigma_effect=zero + jnp.log(model.priors.sigma_effect_scale),
         shrinkage=Shrinkage(effects - 1, effects[0] - 2) if model.shrinkage else None,
+        latent=None if family.independent_cells else family.first_latent(len(x), real, model.priors),
     )
 
     count = effects.shape[1]
     spread = jnp.dot(x.T, x, precision=HIGHEST)[:count, :count] / table.real_respondent.sum()
     precision = jnp.zeros((*groups.shape, groups.shape[1]), x.dtype)
     precision = precision.at[:, RATE, RATE].set(2 * guess.ties + 1)
-    pairs = jnp.minimum(guess.ties, table.answered) * jnp.minimum(dispersion, 1) ** 2
+    pairs = jnp.minimum(guess.ties, table.answered) * jnp.minimum(dispersion / family.dispersion_unit, 1) ** 2
     precision = precision.at[:, DISPERSION, DISPERSION].set(1 + pace**2 * jnp.minimum(pairs, table.answered))
     by_effects = 2 * guess.ties[:, None, None] * spread + jnp.eye(count) * model.priors.group_effect_sd**-2
     return Start(parameters, guess.information, precision.at[:, 2:, 2:].set(by_effects))
@@ -154,6 +160,9 @@ def spread_out(generator: np.random.Generator, model: Model, start: Start) -> Pa
     scale = (start.respondent_information + np.exp(-2 * p.log_sigma_degree)) ** -0.5
     moves = model.table.real_respondent & model.family.degrees_vary
     log_degree = p.log_degree + moves * scale * generator.standard_normal(scale.shape)
+    if model.table.floor is not None:
+        log_degree = np.maximum(log_degree, np.log(1.05 * model.table.floor + 0.1))
     scale = np.minimum(2 * np.diagonal(start.group_precision, axis1=1, axis2=2) ** -0.5, 0.5)
     groups = p.groups + model.free * scale * generator.standard_normal(scale.shape)
-    return with_dtype(p._replace(log_degree=log_degree, groups=groups), p.groups.dtype)
+    latent = p.latent and p.latent._replace(normal=generator.standard_normal(p.latent.normal.shape) / np.sqrt(1 + 4 * model.table.ties))
+    return with_dtype(p._replace(log_degree=log_degree, groups=groups, latent=latent), p.groups.dtype)

@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 from jax import Array
 
-from jaxcount.model.density import Model, Parameters, point_of
+from jaxcount.model.density import Model, Parameters, cell_point
 from jaxcount.model.likelihood import CellTerms, evaluate_cells
+from jaxcount.sampling.hamiltonian import Leapfrog, LeapfrogFeedback, position_of
 from jaxcount.sampling.metropolis import Proposal
 
 
@@ -17,7 +20,7 @@ class State(NamedTuple):
 
 
 def state_at(model: Model, parameters: Parameters) -> State:
-    return State(parameters, evaluate_cells(model.family, model.table, point_of(model, parameters)))
+    return State(parameters, evaluate_cells(model.cell_family, model.table, cell_point(model, parameters)))
 
 
 class Options(NamedTuple):
@@ -36,6 +39,7 @@ class Tuning(NamedTuple):
     ridge: Proposal
     stretch: Proposal
     sigma_persistence: Array  # negative: σ's draws overshoot, to cancel the drag of the α's
+    leapfrog: Leapfrog | None = None
 
 
 class Secant(NamedTuple):
@@ -51,3 +55,13 @@ class Feedback(NamedTuple):
     groups: Secant
     ridge_accepted: Array
     stretch_accepted: Array
+    leapfrog: LeapfrogFeedback | None = None
+
+
+def no_feedback(model: Model, parameters: Parameters) -> Feedback:
+    each, (k, d) = jnp.zeros_like(parameters.log_degree), model.free.shape
+    square, zero = jnp.zeros((k, d, d), each.dtype), jnp.zeros((), each.dtype)
+    leapfrog = None
+    if parameters.latent is not None:
+        leapfrog = LeapfrogFeedback(jax.tree.map(jnp.zeros_like, position_of(parameters)), zero)
+    return Feedback(Secant(each, each, each), Secant(square, square, square[:, 0, 0]), zero, zero, leapfrog)

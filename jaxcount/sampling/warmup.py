@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxcount.model.density import Model
 from jaxcount.model.layout import with_dtype
+from jaxcount.sampling.hamiltonian import Leapfrog, first_leapfrog, learn_leapfrog
 from jaxcount.sampling.metropolis import Proposal
 from jaxcount.sampling.start import Start
 from jaxcount.sampling.state import Tuning
@@ -37,6 +38,7 @@ class Adaptation(NamedTuple):
     stretch_step: float
     sigma_degree: float
     stretching: bool
+    leapfrog: Leapfrog | None
 
 
 def first_adaptation(start: Start, model: Model, random_walk: bool) -> Adaptation:
@@ -45,34 +47,40 @@ def first_adaptation(start: Start, model: Model, random_walk: bool) -> Adaptatio
     sigma = float(np.exp(start.parameters.log_sigma_degree))
     information = np.asarray(start.respondent_information, float)
     stretching = not (model.family.degrees_vary or random_walk)
-    return Adaptation(information, precision, np.full(len(precision), step), 0.5, step, sigma, stretching)
+    leapfrog = None if model.family.independent_cells else first_leapfrog(model, start.parameters, information, precision)
+    return Adaptation(information, precision, np.full(len(precision), step), 0.5, step, sigma, stretching, leapfrog)
 
 
 def learn(known: Adaptation, model: Model, random_walk: bool, feedback: Any, sigma_degree: float) -> Adaptation:
     """Take in one window's feedback, as means per sweep and chain."""
+    ridge_step = _adjusted(known.ridge_step, feedback.ridge_accepted, False)
+    if known.leapfrog is not None:
+        return known._replace(leapfrog=learn_leapfrog(known.leapfrog, feedback.leapfrog), ridge_step=ridge_step)
     respondents, groups = feedback.respondents, feedback.groups
     information, stretch_step = known.information, known.stretch_step
     if model.family.degrees_vary:
         # The old value counts as a short step, so that a respondent who hardly moved keeps it.
+        least = -0.7 * sigma_degree**-2 * model.family.bounded  # near its bound, a degree is freer than its prior
         anchor = 0.2 / (information + sigma_degree**-2)
-        information = np.maximum((respondents.bend + anchor * information) / (respondents.travel + anchor), 0)
-        information = np.where(respondents.accepted < 0.05, 4 * known.information, information)
+        information = np.maximum((respondents.bend + anchor * information) / (respondents.travel + anchor), least)
+        information = np.where(respondents.accepted < 0.05, 4 * known.information + 3 * sigma_degree**-2, information)
     if known.stretching or (random_walk and model.degree_terms.size):
         stretch_step = _adjusted(stretch_step, feedback.stretch_accepted, random_walk)
     return Adaptation(
         information,
         _learn_precision(known.precision, groups, np.asarray(model.free), known.group_step),
         _adjusted(known.group_step, groups.accepted, random_walk),
-        _adjusted(known.ridge_step, feedback.ridge_accepted, False),
+        ridge_step,
         stretch_step,
         sigma_degree,
         not random_walk and (known.stretching or _seen(information, sigma_degree, model) < _WEAK_ANSWERS),
+        None,
     )
 
 
 def _seen(information: np.ndarray, sigma_degree: float, model: Model) -> float:
     """The share of the information about σ that the answers hold, of what known α's would."""
-    information = information[np.asarray(model.table.real_respondent)]
+    information = np.maximum(information[np.asarray(model.table.real_respondent)], 0)
     return float(np.mean((1 - 1 / (1 + information * sigma_degree**2)) ** 2))
 
 
@@ -90,6 +98,7 @@ def tuning_for(known: Adaptation, model: Model, random_walk: bool) -> Tuning:
         _proposal(known.ridge_step, False),
         _proposal(known.stretch_step, random_walk),
         0.0 if random_walk else -lag / (1 - lag),
+        known.leapfrog,
     )
     return with_dtype(Tuning(*tuned), model.table.covariates.dtype)
 

@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxcount.model.priors import Priors
 
-Kind = Literal["exact", "closed", "open"]
+Kind = Literal["zero", "exact", "closed", "open"]  # "zero" is a shortcut that only a table takes
 
 
 class Terms(NamedTuple):
@@ -37,8 +37,12 @@ class Family:
     degrees_vary: ClassVar[bool] = True
     #: The likelihood sees degree and rate only as a product, so the scale comes from renormalisation.
     needs_rescaling: ClassVar[bool] = True
-    #: Given α, one answer says nothing about another. Without this there is no DIC, and no leave-one-out.
-    independent_cells: ClassVar[bool] = True
+    #: A degree is at least its respondent's largest answer.
+    bounded: ClassVar[bool] = False
+    #: About the dispersion that doubles an answer's variance.
+    dispersion_unit: ClassVar[float] = 1.0
+    #: If cells have latent effects, the family of an answer given its effect. See `correlated.py` for what else that needs.
+    given_latent: ClassVar["Family | None"] = None
     #: Roughly how many times the negative binomial's work one probability takes; the criteria then use fewer draws.
     work: ClassVar[int] = 1
     #: If set, log P(y) = y (log m + per_tie) − m − log y! + remainder, with m = degree × rate, and exact answers
@@ -53,6 +57,11 @@ class Family:
 
     def __repr__(self) -> str:
         return self.name
+
+    @property
+    def independent_cells(self) -> bool:
+        """Given α, one answer says nothing about another. Without this there is no DIC, and no leave-one-out."""
+        return self.given_latent is None
 
     def remainder(self, kind: Kind, low: Array, high: Array, degree: Array, rate: Array, dispersion: Array) -> Array:
         """The log-probability of each answer, less the Poisson-like part that `first_listed_count` describes."""
@@ -89,7 +98,7 @@ class Family:
         return jnp.zeros_like(dispersion)
 
     def boundary_width(self, answered: Array, positive: Array) -> Array:
-        """About the smallest dispersion that a group's answers can tell from none."""
+        """About the smallest dispersion that a group's answers can tell from none, in `dispersion_unit`s."""
         return jnp.maximum(jnp.sqrt(2 / (answered + 2)), 1 / (positive + 1))
 
     def parameter(self, dispersion: np.ndarray) -> np.ndarray:

@@ -1,0 +1,83 @@
+"""The barrier model of Maltiel, Raftery, McCormick and Baraff: a beta-binomial out of a continuous degree."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxcount.model import variates
+from jaxcount.model.families.base import Family, Kind
+from jaxcount.model.priors import Priors
+from jaxcount.model.special import log_factorial, log_relative_sum, log_rising, stirling_error
+
+_FAR_TAIL = 0.01
+
+
+class Barrier(Family):
+    """The rate is the group's share m, and the dispersion is the odds θ = ρ/(1 − ρ). At θ = 0 it is the binomial."""
+
+    name = "barrier"
+    description = "the barrier-effects (beta-binomial) model of Maltiel, Raftery, McCormick and Baraff (2015)"
+    parameter_name = "barrier_correlation"
+    needs_rescaling = False
+    bounded = True
+    dispersion_unit = 1 / 200  # ω − 1 is about degree × θ
+    work = 5
+
+    def parameter(self, dispersion: np.ndarray) -> np.ndarray:
+        return dispersion / (1 + dispersion)
+
+    def overdispersion(self, degree: np.ndarray, rate: np.ndarray, dispersion: np.ndarray) -> np.ndarray:
+        return (1 - rate) * (1 + (degree - 1) * self.parameter(dispersion))
+
+    def guess_dispersion(self, degree: Array, mean: Array, overdispersion: Array) -> Array:
+        return (overdispersion - 1) / jnp.maximum(degree - overdispersion, degree / 2)
+
+    def log_prior(self, dispersion: Array, priors: Priors) -> Array:
+        return (priors.barrier_a - 1) * jnp.log(dispersion) - (priors.barrier_a + priors.barrier_b) * jnp.log1p(dispersion)
+
+    def draw_dispersion(self, key: Array, groups: int, priors: Priors) -> Array:
+        return jnp.exp(variates.logit_beta(key, priors.barrier_a, priors.barrier_b, groups))
+
+    def draw(self, key: Array, degree: Array, rate: Array, dispersion: Array) -> Array:
+        mixing, rounding, counting = jax.random.split(key, 3)
+        degree, rate = jnp.broadcast_arrays(degree, jnp.minimum(rate, 1 - 1e-6))
+        odds = jnp.maximum(dispersion, 1e-9)
+        chance = jax.nn.sigmoid(variates.logit_beta(mixing, rate / odds, (1 - rate) / odds))
+        trials = jnp.floor(degree + jax.random.uniform(rounding, degree.shape, degree.dtype))
+        return jnp.minimum(jax.random.binomial(counting, trials, chance, dtype=degree.dtype), jnp.floor(degree))
+
+    def remainder(self, kind: Kind, low: Array, high: Array, degree: Array, rate: Array, dispersion: Array) -> Array:
+        m, odds = rate, jnp.maximum(dispersion, 1e-12)
+        at_zero = _log_zero(degree, m, odds)
+        if kind == "zero":
+            return jnp.where(m < 1, at_zero, -jnp.inf)
+
+        def ratio(count: Array) -> Array:
+            left = degree - count
+            return jnp.where(left >= 1, left * (m + count * odds) / ((count + 1) * (1 - m + (left - 1) * odds)), 0)
+
+        spare = jnp.maximum(degree - low, 0)
+        others = 1 - m + spare * odds
+        value = at_zero + low * jnp.log((spare + 1) * m / others) - log_factorial(low)
+        value += log_rising(low, 1 / (spare + 1)) + log_rising(low, odds / m) - log_rising(low, odds / others)
+        if kind == "closed":
+            value += log_relative_sum(ratio, low, high, value)
+        if kind == "open":
+            positive = jnp.log(-jnp.expm1(at_zero))
+            between = at_zero + jnp.log(ratio(jnp.zeros_like(low))) + log_relative_sum(ratio, jnp.ones_like(low), low - 1, value)
+            tail = jnp.where(low > 1, -jnp.expm1(between - positive), 1)
+            far = value + log_relative_sum(ratio, low, 5 * low + 20, value)
+            value = jnp.where(tail > _FAR_TAIL, positive + jnp.log(tail), far)
+        return jnp.where((degree >= low) & (m < 1), value, -jnp.inf)
+
+
+def _log_zero(degree: Array, m: Array, odds: Array) -> Array:
+    """log B(a, b + d)/B(a, b), with a = m/θ and b = (1 − m)/θ. Stirling's formula at b + 1, paired so nothing cancels."""
+    base, whole = 1 - m + odds, 1 + odds  # (b + 1) θ and (a + b + 1) θ
+    reach = degree * odds
+    value = (base / odds - 0.5) * jnp.log1p(m * reach / (base * (whole + reach)))
+    value -= m / odds * jnp.log1p(reach / whole) + degree * jnp.log1p(m / (base + reach))
+    value += stirling_error(odds / (base + reach)) - stirling_error(odds / (whole + reach))
+    value += stirling_error(odds / whole) - stirling_error(odds / base)
+    return value + jnp.log1p(-m * reach / (1 - m + reach))

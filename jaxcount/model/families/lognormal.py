@@ -1,0 +1,131 @@
+"""The Poisson-lognormal mixed model. Each cell's own effect is integrated out, so nothing latent has to mix."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxcount.model import variates
+from jaxcount.model.families.base import Family, Kind, Terms
+from jaxcount.model.priors import Priors
+from jaxcount.model.special import log_factorial
+
+_DEPTH = 13.0  # integrals stop where the log of the integrand has fallen this far
+_TAIL_NODES, _TAIL_WEIGHTS = np.polynomial.legendre.leggauss(14)
+_SHIFT = 0.25  # between the mean, which sparse answers fix, and the median, which dense ones do
+
+
+class Lognormal(Family):
+    """Dispersion v = τ². The mean is multiplied by exp(b), b ~ N(−v/2, v), whose standard deviation is `cell_sd`."""
+
+    name = "lognormal"
+    description = "a Poisson-lognormal mixed model (Laga, Bao and Niu 2023)"
+    parameter_name = "cell_sd"
+    work = 6
+
+    def level_shift(self, dispersion: Array) -> Array:
+        return _SHIFT * dispersion
+
+    def parameter(self, dispersion: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.expm1(dispersion))
+
+    def overdispersion(self, degree: np.ndarray, rate: np.ndarray, dispersion: np.ndarray) -> np.ndarray:
+        return 1 + degree * rate * np.exp(_SHIFT * dispersion) * np.expm1(dispersion)
+
+    def guess_dispersion(self, degree: Array, mean: Array, overdispersion: Array) -> Array:
+        return jnp.log1p((overdispersion - 1) / mean)
+
+    def boundary_width(self, answered: Array, positive: Array) -> Array:
+        return jnp.minimum(jnp.sqrt(answered / 2 + 1) / (positive + 1), 1)
+
+    def log_prior(self, dispersion: Array, priors: Priors) -> Array:
+        square = jnp.expm1(dispersion)  # of cell_sd, which is half-Cauchy
+        return dispersion - 0.5 * jnp.log(square) - jnp.log1p(square / priors.cell_sd_scale**2)
+
+    def draw_dispersion(self, key: Array, groups: int, priors: Priors) -> Array:
+        scale = jnp.asarray(priors.cell_sd_scale)
+        return jnp.log1p((scale * jax.random.cauchy(key, (groups,), scale.dtype)) ** 2)
+
+    def draw(self, key: Array, degree: Array, rate: Array, dispersion: Array) -> Array:
+        mixing, counting = jax.random.split(key)
+        mean = degree * rate
+        return variates.poisson(counting, mean * jnp.exp(self.cell_effect(jax.random.normal(mixing, mean.shape, mean.dtype), dispersion)))
+
+    def cell_effect(self, normal: Array, dispersion: Array) -> Array:
+        """What is added to log(degree × rate) for a standard normal value."""
+        return jnp.sqrt(dispersion) * normal + (_SHIFT - 0.5) * dispersion
+
+    def remainder(self, kind: Kind, low: Array, high: Array, degree: Array, rate: Array, dispersion: Array) -> Array:
+        return self.terms(kind, low, high, degree, rate, dispersion).value
+
+    def terms(self, kind: Kind, low: Array, high: Array, degree: Array, rate: Array, dispersion: Array) -> Terms:
+        """The probability obeys the heat equation in (centre, v), so its derivative in v is half its curvature."""
+        centre = jnp.log(degree * rate) + (_SHIFT - 0.5) * dispersion
+        if kind in ("zero", "exact"):
+            value, slope, curvature = _mass(low, centre, dispersion)
+        else:
+            value, slope, curvature = _range(low, high if kind == "closed" else None, centre, dispersion)
+        return Terms(value, slope, dispersion * (curvature / 2 + (_SHIFT - 0.5) * slope))
+
+
+def _mass(count: Array, centre: Array, variance: Array) -> tuple[Array, Array, Array]:
+    """log P(count), P′/P and P″/P, by the trapezoid rule around the mode.
+
+    Gauss-Hermite rules do badly here: for small counts the integrand is normal on the left and a cliff on the right.
+    """
+    argument = jnp.log(variance) + centre + variance * count
+    soft = jnp.maximum(argument, 0) + jnp.log(1 + jnp.exp(-jnp.abs(argument))) + 1e-30
+    lambert = soft * (1 - jnp.log(1 + soft) / (2 + soft))
+    lambert *= (1 + argument - jnp.log(lambert)) / (1 + lambert)
+    mode = variance * count - lambert
+    rate, precision = jnp.exp(centre + mode), 1 / variance
+
+    right = jnp.sqrt(2 * _DEPTH / (rate + precision))
+    left = right
+    for _ in range(3):
+        left = jnp.sqrt(2 * _DEPTH / (precision + 2 * rate / (2 + left)))
+    right = jnp.minimum(right + variance * (count < 1), jnp.minimum(1.2 * right, jnp.log(5 + 1.4 * _DEPTH / rate)))
+    nodes = 20 if centre.dtype == jnp.float32 else 32
+    step = (left + right) / (nodes - 1)
+    offset = step * jnp.arange(nodes, dtype=step.dtype).reshape(-1, *[1] * step.ndim) - left
+    excess = rate * (jnp.exp(offset) - 1)
+    weight = jnp.exp(offset * (count - precision * (mode + offset / 2)) - excess)
+    total = weight.sum(0)
+    first, second = (weight * excess).sum(0) / total, (weight * excess * excess).sum(0) / total
+
+    peak = count * (centre + mode) - rate - log_factorial(count) - 0.5 * precision * mode * mode
+    gap = count - rate
+    return peak + jnp.log(total * step * jnp.sqrt(precision / (2 * jnp.pi))), gap - first, gap * (gap - 2 * first) + second - rate - first
+
+
+def _split_at(count: Array, centre: Array, variance: Array) -> tuple[Array, Array, Array, Array]:
+    """log P(Y ≥ count), log P(Y < count), and the log of the first one's derivative, with that log's derivative.
+
+    That derivative is count × P(count), a smooth density in the centre. Its smaller side is integrated.
+    """
+    value, slope, _ = _mass(count, centre, variance)
+    spread = variance + 1 / count
+    rising = slope > 0
+    span = spread * (jnp.sqrt(slope**2 + 2 * _DEPTH / spread) - jnp.abs(slope)) + rising * _DEPTH / count
+    shape = -1, *[1] * span.ndim
+    nodes = centre + jnp.where(rising, -span, span) * ((_TAIL_NODES + 1) / 2).astype(span.dtype).reshape(shape)
+    ratios = jnp.exp(_mass(count, nodes, variance)[0] - value) * (_TAIL_WEIGHTS / 2).astype(span.dtype).reshape(shape)
+    density = value + jnp.log(count)
+    small = density + jnp.log(ratios.sum(0) * span)
+    large = jnp.log(-jnp.expm1(small))
+    return jnp.where(rising, small, large), jnp.where(rising, large, small), density, slope
+
+
+def _range(low: Array, high: Array | None, centre: Array, variance: Array) -> tuple[Array, Array, Array]:
+    low, centre, variance = jnp.broadcast_arrays(low, centre, variance)
+    ends = jnp.maximum(low, 1)[None] if high is None else jnp.stack([jnp.maximum(low, 1), high + 1 + 0 * low])
+    above, below, density, slope = _split_at(ends, centre[None], variance[None])
+    if high is None:
+        value = above[0]
+    else:
+        in_upper_tail = above[0] + jnp.log(-jnp.expm1(above[1] - above[0]))
+        in_lower_tail = below[1] + jnp.log(-jnp.expm1(below[0] - below[1]))
+        value = jnp.where(low < 1, below[1], jnp.where(above[0] < below[1], in_upper_tail, in_lower_tail))
+    signs = jnp.stack([(low > 0) * 1, -jnp.ones_like(low, int)])[: len(ends)]
+    flow = jnp.where(signs == 0, 0, signs * jnp.exp(density - value))
+    return value, flow.sum(0), (flow * slope).sum(0)
