@@ -37,7 +37,9 @@ def _config(source: Source, settings: Mapping[str, Any]) -> Config:
     if isinstance(source, Survey):
         config = changed(Config(), settings)
         if config.survey != Config().survey:
-            raise InputError("Settings under `survey` say how to read one. Give them to Survey.from_frame or from_file.")
+            raise InputError(
+                "Settings under `survey` say how to read one. Give them to Survey.from_frame or from_file."
+            )
         return config
     if not isinstance(source, Config | str | Path):
         raise InputError("Give a Survey or a config file. `Survey.from_frame(frame, groups=...)` makes a Survey.")
@@ -102,11 +104,19 @@ def compare(*runs: Any, folds: int | None = None, progress: bool = True) -> pd.D
             names = [f"{number}: {name}" for number, name in enumerate(names, 1)]
         given = dict(zip(names, given, strict=True))
     with progress_bar(progress) as show:
-        return compare_fits({name: run if isinstance(run, Fit) else load(run) for name, run in given.items()}, folds, show)
+        return compare_fits(
+            {name: run if isinstance(run, Fit) else load(run) for name, run in given.items()}, folds, show
+        )
 
 
 def experiment(
-    source: Source, out: str | Path, *, part: tuple[int, int] = (0, 1), progress: bool = True, folder: Path | None = None, **settings: Any
+    source: Source,
+    out: str | Path,
+    *,
+    part: tuple[int, int] = (0, 1),
+    progress: bool = True,
+    folder: Path | None = None,
+    **settings: Any,
 ) -> pd.DataFrame:
     """A run in `out` for each combination in `grid`. Finished runs are skipped. `part=(i, n)` does every n-th from i."""
     from jaxcount.experiments import run_experiment
@@ -116,7 +126,9 @@ def experiment(
     config = config if grid is None else config.model_copy(update={"grid": dict(grid)})
     folder = folder or (Path(source).parent if isinstance(source, str | Path) else Path())
     with progress_bar(progress) as show:
-        return run_experiment(config, folder, Path(out), (lambda _: source) if isinstance(source, Survey) else survey_for, show, part)
+        return run_experiment(
+            config, folder, Path(out), (lambda _: source) if isinstance(source, Survey) else survey_for, show, part
+        )
 
 
 def simulate(source: Config | str | Path | None = None, **settings: Any) -> "Simulation":

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 
 app = typer.Typer(
-    help="Network sizes, hidden group sizes and overdispersion from \"How many X's do you know?\" surveys.",
+    help='Network sizes, hidden group sizes and overdispersion from "How many X\'s do you know?" surveys.',
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -25,7 +25,9 @@ app = typer.Typer(
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config.")]
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `fit` wrote.")]
 Out = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="The folder to write. [default: runs/NAME]")]
-Settings = Annotated[list[str] | None, typer.Option("--set", metavar="KEY.PATH=VALUE", help="Change a setting. Repeatable.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY.PATH=VALUE", help="Change a setting. Repeatable.")
+]
 
 
 def _begin(kind: str, file: Path, out: Path | None, settings: list[str] | None) -> tuple["Config", Path]:
@@ -97,7 +99,9 @@ def select(config_file: ConfigFile, out: Out = None, settings: Settings = None) 
 
 @app.command()
 def compare(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Folders that `fit` wrote, on the same answers.")],
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN...", help="Folders that `fit` wrote, on the same answers.")
+    ],
     out: Out = None,
     folds: Annotated[int | None, typer.Option(help="Score by refitting on this many folds.")] = None,
 ) -> None:
@@ -119,7 +123,9 @@ def experiment(
     config_file: ConfigFile,
     out: Out = None,
     settings: Settings = None,
-    part: Annotated[str | None, typer.Option(metavar="I/N", help="Do the I-th of N parts. [default: from a SLURM array]")] = None,
+    part: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Do the I-th of N parts. [default: from a SLURM array]")
+    ] = None,
 ) -> None:
     """Fit every combination in the config's grid, skipping finished runs."""
     config, out = _begin("experiment", config_file, out, settings)
@@ -132,7 +138,9 @@ def experiment(
 
 def _part(text: str | None) -> tuple[int, int]:
     if text is None:
-        first, own, step, count = (int(os.environ.get(f"SLURM_ARRAY_TASK_{name}", 1)) for name in ("MIN", "ID", "STEP", "COUNT"))
+        first, own, step, count = (
+            int(os.environ.get(f"SLURM_ARRAY_TASK_{name}", 1)) for name in ("MIN", "ID", "STEP", "COUNT")
+        )
         text = f"{(own - first) // step + 1}/{count}"
     index, _, total = text.partition("/")
     if not (index.isdecimal() and total.isdecimal() and 1 <= int(index) <= int(total)):
@@ -237,7 +245,9 @@ def _show_version(wanted: bool) -> None:
 
 
 @app.callback()
-def _options(version: Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True)] = False) -> None:
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True)] = False,
+) -> None:
     pass
 
 

@@ -66,7 +66,9 @@ def warm_up(model: Model, answers: Answers, **sampler: Any) -> tuple[Parameters,
     from jaxcount.sampling.samplers import GibbsSampler
     from jaxcount.stopwatch import Stopwatch
 
-    config = validate(SamplerConfig, {"precision": str(model.table.covariates.dtype), **sampler, "method": "gibbs"}, "sampler")
+    config = validate(
+        SamplerConfig, {"precision": str(model.table.covariates.dtype), **sampler, "method": "gibbs"}, "sampler"
+    )
     placement = Placement(config)
     with placement.active():
         chains = make_sampler(jax.device_get(model), answers, config, placement, Stopwatch())

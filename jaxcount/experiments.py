@@ -68,7 +68,9 @@ def run_experiment(
 ) -> pd.DataFrame:
     """`part` is (index, count): this job does every count-th run, so that a job array can share the grid."""
     runs = combinations(config, folder)
-    folds = folds_for([family_named(own.model.family).independent_cells for _, own in runs.values()], config.selection.folds)
+    folds = folds_for(
+        [family_named(own.model.family).independent_cells for _, own in runs.values()], config.selection.folds
+    )
     latest: dict[str, Survey] = {}
 
     def problem_for(own: Config) -> Problem:
@@ -83,7 +85,9 @@ def run_experiment(
     if not (out / folders.RECORD).exists() or folders.read_record(out)["kind"] != "experiment":
         folders.require_replaceable(out, "experiment")
     out.mkdir(parents=True, exist_ok=True)
-    folders.write_json(out / folders.RECORD, {"format_version": folders.FORMAT_VERSION, "kind": "experiment", "grid": config.grid})
+    folders.write_json(
+        out / folders.RECORD, {"format_version": folders.FORMAT_VERSION, "kind": "experiment", "grid": config.grid}
+    )
     for done, name in enumerate(mine):
         if not _finished(out / name, signatures[name]):
             folders.require_replaceable(out / name, "fit")
@@ -114,9 +118,14 @@ def _table(runs: dict[str, tuple[dict[str, Any], Config]], out: Path) -> pd.Data
         if (out / name / "scores.npz").exists():
             record = folders.read_record(out / name)
             seconds = record["seconds"]
-            row = {"model": name, **{key: _shown(value) if isinstance(value, list | dict) else value for key, value in values.items()}}
+            row = {
+                "model": name,
+                **{key: _shown(value) if isinstance(value, list | dict) else value for key, value in values.items()},
+            }
             row |= {key: record[key] for key in _FACTS} | {"seconds": seconds["total"]}
-            rows.append(row | {"ess_per_second": (record["min_ess_bulk"] or np.nan) / (seconds["warmup"] + seconds["sampling"])})
+            rows.append(
+                row | {"ess_per_second": (record["min_ess_bulk"] or np.nan) / (seconds["warmup"] + seconds["sampling"])}
+            )
             alike.setdefault(record["answers_sha256"], []).append(name)
     if not rows:
         return pd.DataFrame(columns=["model", *_FACTS])

@@ -33,7 +33,9 @@ def run_chains(
     latest: list[Assessment] = []
 
     def shortfall(samples: Samples, last: bool) -> float:
-        latest[:] = [convergence.assess(problem.renormaliser, samples, placement.on_gpu, lambda rest: last or rest <= 1)]
+        latest[:] = [
+            convergence.assess(problem.renormaliser, samples, placement.on_gpu, lambda rest: last or rest <= 1)
+        ]
         return latest[0].shortfall()
 
     with placement.active():
@@ -84,7 +86,9 @@ def fit_problem(
 def summarised(problem: Problem, posterior: xr.DataTree, facts: dict[str, Any]) -> dict[str, Any]:
     """The fields of a `Fit` that follow from the posterior, and that rescaling changes."""
     survey, renormaliser = problem.survey, problem.renormaliser
-    named = {str(name): values.to_numpy() for name, values in posterior["posterior"].data_vars.items() if name != "degree"}
+    named = {
+        str(name): values.to_numpy() for name, values in posterior["posterior"].data_vars.items() if name != "degree"
+    }
     reported = pooled(raw_draws(posterior["parameters"]) | named)
 
     def whole(most: int) -> dict[str, np.ndarray]:

@@ -47,13 +47,19 @@ class Problem:
         if config.sampler.method == "nuts" and config.sampler.proposal == "random_walk":
             raise InputError("sampler.proposal is a choice within the Gibbs kernel. Leave it out with method: nuts.")
         if config.sampler.proposal == "random_walk" and not family.independent_cells:
-            raise InputError(f"sampler.proposal random_walk cannot move the cell effects of {family.name}. Leave it out.")
+            raise InputError(
+                f"sampler.proposal random_walk cannot move the cell effects of {family.name}. Leave it out."
+            )
         if not family.needs_rescaling:
             if self.scale.rule != "pooled":
                 advice = "It needs known sizes, and takes no scaling.rule."
-                raise InputError(f"model.family {family.name} takes its scale from the known shares themselves. {advice}")
+                raise InputError(
+                    f"model.family {family.name} takes its scale from the known shares themselves. {advice}"
+                )
             if config.model.cell_covariates:
-                raise InputError(f"model.cell_covariates are for the log-linear families, and {family.name} is not one.")
+                raise InputError(
+                    f"model.cell_covariates are for the log-linear families, and {family.name} is not one."
+                )
 
     @property
     def family(self) -> Family:

@@ -18,9 +18,13 @@ from jaxcount.stopwatch import Stopwatch
 _FOLD_DRAWS, _HOLD_OUT_DRAWS = 400, 400
 
 
-def _short_run(problem: Problem, chains: int, draws: int, stride: int, **choices: object) -> Iterator[tuple[Parameters, Draws]]:
+def _short_run(
+    problem: Problem, chains: int, draws: int, stride: int, **choices: object
+) -> Iterator[tuple[Parameters, Draws]]:
     """The state and the draws of each chain after every `stride` sweeps of the Gibbs kernel."""
-    config = problem.config.sampler.model_copy(update={"method": "gibbs", "proposal": "langevin", "chains": chains, "warmup": None})
+    config = problem.config.sampler.model_copy(
+        update={"method": "gibbs", "proposal": "langevin", "chains": chains, "warmup": None}
+    )
     placement = Placement(config)
     model = problem.model(dense=placement.dense, round_shapes=True, dtype=placement.dtype, **choices)
     with placement.active():
@@ -47,19 +51,27 @@ def held_out_scores(training: Problem, whole: Problem, cells: np.ndarray) -> np.
     for states, draws in _short_run(training, 4, _FOLD_DRAWS, 2 if family.independent_cells else 5):
         inputs = []
         for chain in range(4):
-            draw = {name: values[chain, -1] for name, values in draws.items()} | {"log_degree": states.log_degree[chain, :n]}
+            draw = {name: values[chain, -1] for name, values in draws.items()} | {
+                "log_degree": states.log_degree[chain, :n]
+            }
             own = table_inputs(draw, training.design.x)
             if states.latent is not None:
                 own = CellInputs(*family.given_others(jax.tree.map(lambda leaf, c=chain: leaf[c], states.latent), *own))
             inputs.append(own.at(cells))
         with jax.enable_x64(False):
             log_prob = cell_log_prob(family, *answers, CellInputs(*map(np.array, zip(*inputs, strict=True))))
-        total, count = np.logaddexp(total, np.logaddexp.reduce(np.nan_to_num(log_prob, nan=-np.inf, neginf=-50))), count + 4
+        total, count = (
+            np.logaddexp(total, np.logaddexp.reduce(np.nan_to_num(log_prob, nan=-np.inf, neginf=-50))),
+            count + 4,
+        )
     return total - np.log(count)
 
 
 def cross_validate(
-    problem: Problem, folds: int, show: Show, models_for: Callable[[Problem], list[Problem]] = lambda training: [training]
+    problem: Problem,
+    folds: int,
+    show: Show,
+    models_for: Callable[[Problem], list[Problem]] = lambda training: [training],
 ) -> np.ndarray:
     """Models × respondents × groups of K-fold scores. `models_for` may pick its models anew on each training set."""
     fold_of = assign_folds(problem.survey.answers.answered, folds, 0)
@@ -84,7 +96,9 @@ def held_out_prevalences(problem: Problem, prevalence: np.ndarray, show: Show) -
             result[:, group] = np.nan
             continue
         renormaliser = replace(problem.renormaliser, scaling=scale.scaling())
-        runs = _short_run(problem, 2, _HOLD_OUT_DRAWS // 10, 10, known_shares=np.where(scale.members, scale.known, np.nan))
+        runs = _short_run(
+            problem, 2, _HOLD_OUT_DRAWS // 10, 10, known_shares=np.where(scale.members, scale.known, np.nan)
+        )
         found = [renormaliser.group_quantities(draws)["prevalence"][..., group] for _, draws in runs]
         result[:, group] = np.resize(found, len(result))
     return result

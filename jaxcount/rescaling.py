@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxcount.analysis.posterior import held_out_of, pooled, raw_draws, renormalised
 from jaxcount.analysis.estimates import estimate
+from jaxcount.analysis.posterior import held_out_of, pooled, raw_draws, renormalised
 from jaxcount.config.loading import changed
 from jaxcount.errors import InputError
 from jaxcount.fitting import summarised
@@ -20,7 +20,9 @@ def _rescaled_problem(fit: Fit, settings: Mapping[str, Any]) -> Problem:
     config = changed(fit.config, settings)
     fixed = ["survey", "model", "sampler", *([] if fit.problem.family.needs_rescaling else ["scaling"])]
     if refit := [name for name in fixed if getattr(config, name) != getattr(fit.config, name)]:
-        raise InputError(f"Changing `{refit[0]}` needs a new fit. Rescaling takes settings under scaling and estimates.")
+        raise InputError(
+            f"Changing `{refit[0]}` needs a new fit. Rescaling takes settings under scaling and estimates."
+        )
     return Problem.of(fit.survey, config)
 
 
@@ -49,7 +51,9 @@ def usual_variants(fit: Fit) -> dict[str, dict[str, Any]]:
         subsets = {f"only kind {kind}": own for kind, own in scaling.groupby("kind") if 1 < len(own) < len(scaling)}
         for row in np.log(scaling.scale_pull).abs().dropna().nlargest(3).index:
             subsets[f"without {scaling.group[row]}"] = scaling.drop(row)
-        variants |= {name: {"scaling.groups": own.group.tolist(), "scaling.rule": "pooled"} for name, own in subsets.items()}
+        variants |= {
+            name: {"scaling.groups": own.group.tolist(), "scaling.rule": "pooled"} for name, own in subsets.items()
+        }
     if fit.config.estimates.bias:
         variants["no bias factors"] = {"estimates.bias": {}}
     return variants
@@ -64,8 +68,12 @@ def sensitivity(fit: Fit, variants: Mapping[str, Mapping[str, Any]] | None = Non
         problem = _rescaled_problem(fit, settings)
         raw = raw_draws(fit.posterior["parameters"])
         reported = pooled(raw | problem.renormaliser.group_quantities(raw))
-        tables[name] = estimate(problem.survey, problem.config, problem.renormaliser, reported, fit.draws, held_out_of(fit.posterior)).groups
+        tables[name] = estimate(
+            problem.survey, problem.config, problem.renormaliser, reported, fit.draws, held_out_of(fit.posterior)
+        ).groups
     columns = ["group", "size", "size_low", "size_high", "prevalence", "prevalence_low", "prevalence_high"]
     hidden = fit.groups.known_share.isna()
-    rows = [table.loc[hidden, columns].assign(ratio=table.prevalence / fit.groups.prevalence) for table in tables.values()]
+    rows = [
+        table.loc[hidden, columns].assign(ratio=table.prevalence / fit.groups.prevalence) for table in tables.values()
+    ]
     return pd.concat(rows, keys=list(tables), names=["variant"]).reset_index(0).reset_index(drop=True)

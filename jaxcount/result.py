@@ -76,7 +76,13 @@ class Fit:
         return self._checks
 
     def replicate(
-        self, statistic: Callable[[Any], Any] | None = None, *, draws: int = 200, new_respondents: bool = False, prior: bool = False, seed: int = 0
+        self,
+        statistic: Callable[[Any], Any] | None = None,
+        *,
+        draws: int = 200,
+        new_respondents: bool = False,
+        prior: bool = False,
+        seed: int = 0,
     ) -> Any:
         """A statistic, written in JAX, of each of this many predictive tables; or the tables themselves.
 
@@ -95,7 +101,9 @@ class Fit:
     def predict(self, respondents: Mapping[str, Any] | pd.DataFrame | None = None, **profile: Any) -> pd.DataFrame:
         """Expected degree and answers for a profile of covariates, or for each row of a DataFrame."""
         x = self.problem.design.encode(profile if respondents is None else respondents).astype(np.float32)
-        return effects.predict(self.survey, self.problem.renormaliser, pooled(raw_draws(self.posterior["parameters"])), x)
+        return effects.predict(
+            self.survey, self.problem.renormaliser, pooled(raw_draws(self.posterior["parameters"])), x
+        )
 
     def rescale(self, **settings: Any) -> "Fit":
         """This fit under other `scaling` or `estimates` settings, without sampling again."""

@@ -42,7 +42,13 @@ class Simulation:
     model: dict[str, Any]  # the model section of a config that matches the truth
 
     def to_frame(self) -> pd.DataFrame:
-        return pd.concat([pd.DataFrame({"id": self.survey.ids, **self.survey.covariates}), self.survey.to_frame().reset_index(drop=True)], axis=1)
+        return pd.concat(
+            [
+                pd.DataFrame({"id": self.survey.ids, **self.survey.covariates}),
+                self.survey.to_frame().reset_index(drop=True),
+            ],
+            axis=1,
+        )
 
     def save(self, folder: str | Path) -> None:
         tables = {
@@ -50,7 +56,12 @@ class Simulation:
             "groups": self.survey.groups[["known_size", "kind"]].reset_index(),
             **{f"true_{name}": getattr(self, name) for name in ("groups", "respondents", "effects", "correlation")},
         }
-        survey = {"file": "survey.csv", "id": "id", "groups": "groups.csv", "population": round(self.survey.population or 0)}
+        survey = {
+            "file": "survey.csv",
+            "id": "id",
+            "groups": "groups.csv",
+            "population": round(self.survey.population or 0),
+        }
         # Nothing in a simulated table is a code or a skipped block, however much it may look like one.
         survey |= {"zeros": "real", "answers_are_counts": True}
         with folders.replacing(Path(folder), "simulate") as draft:
@@ -61,19 +72,30 @@ class Simulation:
             folders.write_record(draft, "simulate", {})
 
 
-def _draw_block(family: Family, seed: Any, block: Any, point: Point, mean: Any, overdispersion: Any, typical: Any, x: Any) -> Any:
+def _draw_block(
+    family: Family, seed: Any, block: Any, point: Point, mean: Any, overdispersion: Any, typical: Any, x: Any
+) -> Any:
     dispersion = family.guess_dispersion(typical, mean, overdispersion) * family.has_dispersion
     point = point._replace(log_rate=point.log_rate - family.level_shift(dispersion), dispersion=dispersion)
-    return predictive.draw_table(jax.random.fold_in(make_key(seed), block), family, point, x), point.log_rate, dispersion
+    return (
+        predictive.draw_table(jax.random.fold_in(make_key(seed), block), family, point, x),
+        point.log_rate,
+        dispersion,
+    )
 
 
-def _groups(config: Config, settings: SimulateConfig, generator: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray, float]:
+def _groups(
+    config: Config, settings: SimulateConfig, generator: np.random.Generator
+) -> tuple[pd.DataFrame, np.ndarray, float]:
     """The config's own groups if it names any; their true prevalences; and the population."""
     population = config.survey.population or settings.population
     named = read_groups(config.survey) if config.survey.groups else {}
     count = len(named) or settings.groups
     limits.require_table_within(settings.respondents, count, "simulate")
-    prevalence = np.round(np.exp(generator.uniform(*np.log(sorted(settings.prevalence)), count)) * population).clip(1) / population
+    prevalence = (
+        np.round(np.exp(generator.uniform(*np.log(sorted(settings.prevalence)), count)) * population).clip(1)
+        / population
+    )
     if not named:
         hidden = max(count // 6, 1) if settings.hidden is None else settings.hidden
         if hidden > count:
@@ -128,7 +150,13 @@ def simulate(config: Config) -> Simulation:
     rows, blocks = min(rounded_up(n, 4, 64), _ROWS_AT_ONCE), []
     for start in range(0, n, rows):
         point = Point(padded(log_degree[start : start + rows], rows), level, level, group_effect, correlation)  # type: ignore[arg-type]
-        inputs = point, settings.median_degree * np.exp(level), overdispersion, settings.median_degree, padded(x[start : start + rows], rows)
+        inputs = (
+            point,
+            settings.median_degree * np.exp(level),
+            overdispersion,
+            settings.median_degree,
+            padded(x[start : start + rows], rows),
+        )
         with jax.enable_x64(False):
             inputs = jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), inputs)
             counts, log_rate, dispersion = call(_draw_block, (family,), np.uint32(seed), np.int32(start), *inputs)
@@ -139,26 +167,40 @@ def simulate(config: Config) -> Simulation:
     degree = degree * (leaning @ (np.exp(level) * scaling.members)) / reported[scaling.members].sum()
     degree_effect, group_effect = split_effects(scaling, degree_effect, group_effect)
     implied = family.overdispersion(np.array(settings.median_degree), np.exp(log_rate), dispersion)
-    truth = pd.DataFrame({"group": groups.index, "size": prevalence * population, "prevalence": prevalence, "overdispersion": implied})
+    truth = pd.DataFrame(
+        {"group": groups.index, "size": prevalence * population, "prevalence": prevalence, "overdispersion": implied}
+    )
     if family.parameter_name:
         truth[family.parameter_name] = family.parameter(dispersion)
     owners = np.repeat(["", *groups.index], p)
     values = (np.vstack([degree_effect, group_effect]) / design.scale).ravel()
-    effects = pd.DataFrame({"kind": np.where(owners == "", "degree", "group"), "group": owners, "covariate": design.names * (k + 1), "effect": values})
+    effects = pd.DataFrame(
+        {
+            "kind": np.where(owners == "", "degree", "group"),
+            "group": owners,
+            "covariate": design.names * (k + 1),
+            "effect": values,
+        }
+    )
     return Simulation(
         Survey(ids, groups, answers, reading, covariates),
         truth,
         pd.DataFrame({"id": ids, "degree": degree}),
         effects,
-        None if correlation is None else pd.DataFrame(correlation, groups.index, groups.index.rename(None)).reset_index(),
-        {"family": family.name} | ({"degree_covariates": list(covariates), "group_covariates": list(covariates)} if p else {}),
+        None
+        if correlation is None
+        else pd.DataFrame(correlation, groups.index, groups.index.rename(None)).reset_index(),
+        {"family": family.name}
+        | ({"degree_covariates": list(covariates), "group_covariates": list(covariates)} if p else {}),
     )
 
 
 def _recorded(counts: np.ndarray, settings: SimulateConfig, generator: np.random.Generator) -> Answers:
     """`ranges` lists where each range starts: [2, 6, 11] gives 0, 1, 2-5, 6-10 and 11+."""
     if counts.max() > limits.ANSWER:
-        raise InputError(f"simulate: these settings give answers over {limits.ANSWER:,}. Lower the degree or the prevalence.")
+        raise InputError(
+            f"simulate: these settings give answers over {limits.ANSWER:,}. Lower the degree or the prevalence."
+        )
     answers = Answers(counts, counts)
     if settings.ranges:
         starts = np.unique(settings.ranges).astype(np.float32)

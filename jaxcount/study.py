@@ -82,7 +82,9 @@ def _with_terms(full: Problem, decisions: list[Decision]) -> Problem:
     )
 
 
-def _backward(full: Problem, start: Fit, earlier: list[Decision], fit: Callable[[Problem], Fit]) -> tuple[Fit, list[Decision]]:
+def _backward(
+    full: Problem, start: Fit, earlier: list[Decision], fit: Callable[[Problem], Fit]
+) -> tuple[Fit, list[Decision]]:
     gone, refits = [decision for decision in earlier if not decision.kept], 0
     while True:
         decisions = selection.backward_step(start.problem.design, pooled(raw_draws(start.posterior["parameters"])))
@@ -98,8 +100,12 @@ def _six_models(full: Problem, show: Show) -> dict[str, tuple[Fit, list[Decision
         return lambda problem: fit_problem(problem, lambda _, done, total: show(f"Fitting {name}", done, total))
 
     every = selection.all_terms(full.design, len(full.survey.groups))
-    original = fitter("original")(_variant(full, degree_covariates=[], group_covariates=[], cell_covariates={}, candidates=[]))
-    picked = selection.preselect(original.problem, original.draws(400), full.design, full.config.selection.total == "log")
+    original = fitter("original")(
+        _variant(full, degree_covariates=[], group_covariates=[], cell_covariates={}, candidates=[])
+    )
+    picked = selection.preselect(
+        original.problem, original.draws(400), full.design, full.config.selection.total == "log"
+    )
     models = {
         "original": (original, [own._replace(kept=False, reason="this model has no covariates") for own in every]),
         "full": (fitter("full")(full), every),
@@ -108,7 +114,10 @@ def _six_models(full: Problem, show: Show) -> dict[str, tuple[Fit, list[Decision
     for name in ("full", "preselected"):
         models[f"post_from_{name}"] = _backward(full, *models[name], fitter(f"post_from_{name}"))
     shrunk = fitter("shrinkage")(_variant(full, shrinkage=True))
-    models["shrinkage"] = shrunk, selection.backward_step(shrunk.problem.design, pooled(raw_draws(shrunk.posterior["parameters"])))
+    models["shrinkage"] = (
+        shrunk,
+        selection.backward_step(shrunk.problem.design, pooled(raw_draws(shrunk.posterior["parameters"]))),
+    )
     return models
 
 
@@ -120,17 +129,26 @@ def full_model(problem: Problem) -> Problem:
     degree = model.degree_covariates or list(dict.fromkeys(named)) or model.candidates
     full = _variant(problem, degree_covariates=degree, group_covariates=by_group or degree, shrinkage=False)
     if full.design.group_terms is None:
-        raise InputError("model.degree_covariates: `select` needs candidates. List covariates here or in group_covariates.")
+        raise InputError(
+            "model.degree_covariates: `select` needs candidates. List covariates here or in group_covariates."
+        )
     return full
 
 
 def run_study(problem: Problem, show: Show) -> Study:
     full = full_model(problem)
     models, groups = _six_models(full, show), full.survey.groups.index
-    fits = {name: replace(fit, facts=fit.facts | {"terms_picked_on_answers": name in _PICKED}) for name, (fit, _) in models.items()}
+    fits = {
+        name: replace(fit, facts=fit.facts | {"terms_picked_on_answers": name in _PICKED})
+        for name, (fit, _) in models.items()
+    }
     by_folds = [None] * len(fits)
     if folds := folds_for([full.family.independent_cells], full.config.selection.folds):
-        by_folds = list(cross_validate(full, folds, show, lambda training: [fit.problem for fit, _ in _six_models(training, silent).values()]))
+        by_folds = list(
+            cross_validate(
+                full, folds, show, lambda training: [fit.problem for fit, _ in _six_models(training, silent).values()]
+            )
+        )
     scores = {}
     for (name, fit), pointwise in zip(fits.items(), by_folds, strict=True):
         show("Scoring", len(scores), len(fits))

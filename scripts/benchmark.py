@@ -26,6 +26,7 @@ from jaxcount.api import survey_for
 from jaxcount.config.loading import load_config
 from jaxcount.model.renormalise import log_sum_exp
 from jaxcount.problem import Problem
+from jaxcount.report.wording import number
 
 PEERS = ("cmdstan", "nutpie", "numpyro", "networkscaleup")
 
@@ -71,8 +72,16 @@ def run_peer(peer: str, problem: Problem, options: argparse.Namespace, folder: P
         **{"chains": options.chains, "warmup": options.warmup, "draws": options.draws, "double": options.double},
     }
     np.savez(folder / "input.npz", **inputs)
-    command = [options.peer_python, Path(__file__).parent / "peers" / "run.py", peer, folder / "input.npz", folder / "output.npz"]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    command = [
+        options.peer_python,
+        Path(__file__).parent / "peers" / "run.py",
+        peer,
+        folder / "input.npz",
+        folder / "output.npz",
+    ]
+    process = subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, start_new_session=True
+    )
     try:
         errors = process.communicate(timeout=options.limit)[1]
     except subprocess.TimeoutExpired:
@@ -97,8 +106,14 @@ def smallest_ess(problem: Problem, draws: dict[str, np.ndarray]) -> tuple[float,
     if effects.size:
         for index in np.ndindex(level.shape[:2]):
             draws["log_total"][index] = level[index] + log_sum_exp(alpha[index] + effects[index] @ x.T)
-    draws |= {"log_degree_mean": alpha.mean(-1), "log_rate": level - np.asarray(problem.family.level_shift(draws["dispersion"]))}
-    quantities = [problem.renormaliser.degree(draws, np.arange(len(x))), *problem.renormaliser.group_quantities(draws).values()]
+    draws |= {
+        "log_degree_mean": alpha.mean(-1),
+        "log_rate": level - np.asarray(problem.family.level_shift(draws["dispersion"])),
+    }
+    quantities = [
+        problem.renormaliser.degree(draws, np.arange(len(x))),
+        *problem.renormaliser.group_quantities(draws).values(),
+    ]
     summary = summarise(np.concatenate([values.reshape(*level.shape[:2], -1) for values in quantities], axis=2))
     return float(np.nanmin(summary.ess_bulk)), float(np.nanmax(summary.rhat))
 
@@ -115,7 +130,9 @@ def benchmark(config: Path, options: argparse.Namespace) -> pd.DataFrame:
 
         rows["jaxcount, cold, no report"] = ours("output.report=false")
         repeats = [ours("output.report=false", f"sampler.seed={seed + 2}") for seed in range(options.seeds)]
-        middle = sorted([rows["jaxcount, cold, no report"], *repeats], key=lambda row: row["ess_per_second"])[len(repeats) // 2]
+        middle = sorted([rows["jaxcount, cold, no report"], *repeats], key=lambda row: row["ess_per_second"])[
+            len(repeats) // 2
+        ]
         rows[f"jaxcount, median of {len(repeats) + 1} seeds"] = middle | {"whole": np.nan, "peak_mb": np.nan}
         if options.report:
             ours()
@@ -129,6 +146,10 @@ def benchmark(config: Path, options: argparse.Namespace) -> pd.DataFrame:
     if "whole" in rows.get("cmdstan", {}):
         table["cmdstan_time_over"] = rows["cmdstan"]["whole"] / table.whole
     return table
+
+
+def shown(table: pd.DataFrame) -> str:
+    return table.to_string(na_rep="", float_format=lambda value: number(value, 4))
 
 
 def peer_options(parser: argparse.ArgumentParser) -> None:
@@ -150,4 +171,4 @@ if __name__ == "__main__":
     peer_options(parser)
     arguments = parser.parse_args()
     for path in arguments.configs:
-        print(f"\n{path.name} {' '.join(arguments.set)}\n{benchmark(path, arguments).to_string(na_rep='', float_format='{:,.4g}'.format)}", flush=True)
+        print(f"\n{path.name} {' '.join(arguments.set)}\n{shown(benchmark(path, arguments))}", flush=True)

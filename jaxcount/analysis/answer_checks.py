@@ -50,7 +50,13 @@ class AnswerChecker:
         def work(rows: slice, integrate: Callable[[Draws], LeftOut]) -> Cells:
             found = integrate(self.typical)
             row, group = np.nonzero((found.log_prob < np.log(under)) & self.answers.rows(rows).answered)
-            return Cells(row + rows.start, group, np.exp(found.log_prob[row, group]), found.mean[row, group], found.sd[row, group])
+            return Cells(
+                row + rows.start,
+                group,
+                np.exp(found.log_prob[row, group]),
+                found.mean[row, group],
+                found.sd[row, group],
+            )
 
         return Cells(*map(np.concatenate, zip(*self.integrator.map(work), strict=True)))
 
@@ -73,7 +79,9 @@ class AnswerChecker:
         lower = np.maximum(1 - upper, 0) + own
         if (faint := (lower < 1e-4) & (low[:, 0] > 0)).any():  # too near 1 for a difference to hold its digits
             lower[faint] = self._mass(cells.at(faint), 0 * low[faint], np.minimum(high[faint], limits.RANGE_END))[:, 0]
-        return np.where(upper < lower, upper - own / 2, 1 - lower + own / 2), np.minimum(2 * np.minimum(upper, lower), 1)
+        return np.where(upper < lower, upper - own / 2, 1 - lower + own / 2), np.minimum(
+            2 * np.minimum(upper, lower), 1
+        )
 
     def intervals(self, cells: Cells) -> np.ndarray:
         """The 95% highest-density interval of each."""
@@ -91,7 +99,9 @@ class AnswerChecker:
         answers = zip(*(bound[cells.row, cells.group].tolist() for bound in self.answers), strict=True)
         low, high = self.intervals(cells)
         names = {"id": survey.ids[cells.row], "group": survey.groups.index[cells.group]}
-        return pd.DataFrame({**names, "answer": [written(*answer) for answer in answers], "low": low, "high": high, "p_value": mid_p})
+        return pd.DataFrame(
+            {**names, "answer": [written(*answer) for answer in answers], "low": low, "high": high, "p_value": mid_p}
+        )
 
     def every_answer(self) -> pd.DataFrame:
         cells = self.cells()
@@ -103,7 +113,9 @@ class AnswerChecker:
         mid_p, two_sided = self.tails(cells)
         order = np.argsort(two_sided, kind="stable")
         asked = self.answers.answered.sum(1)
-        passing = two_sided[order] <= _FALSE_DISCOVERIES * np.arange(1, len(order) + 1) / asked.sum()  # Benjamini-Hochberg
+        passing = (
+            two_sided[order] <= _FALSE_DISCOVERIES * np.arange(1, len(order) + 1) / asked.sum()
+        )  # Benjamini-Hochberg
         listed = order[: np.flatnonzero(passing).max(initial=-1) + 1]
         return cells.at(listed), mid_p[listed], self._odd_rows(cells, two_sided, asked)
 
@@ -115,8 +127,14 @@ class AnswerChecker:
         at_least = np.nan_to_num(bdtrc(np.vstack([terms - 1, terms[-1:]]), asked[rows], _SURPRISING))
         p_value[rows] = (-np.diff(at_least, axis=0) * gammaincc(terms, total[rows])).sum(0)
         expected = self.typical["mu_degree"] + self.problem.design.x @ self.typical["degree_effect"]
-        huge = ndtr((expected - self.integrator.centre) / max(self.typical["sigma_degree"], 1e-9)) if self.problem.family.degrees_vary else np.ones(n)
+        huge = (
+            ndtr((expected - self.integrator.centre) / max(self.typical["sigma_degree"], 1e-9))
+            if self.problem.family.degrees_vary
+            else np.ones(n)
+        )
         odd = np.flatnonzero(2 * np.minimum(p_value, huge) < _FALSE_ALARMS / n)
         reason = np.where(p_value < huge, "many unlikely answers", "far more people than anyone else")[odd]
         columns = {"id": self.problem.survey.ids[odd], "unlikely_answers": number[odd].astype(int), "reason": reason}
-        return pd.DataFrame({**columns, "p_value": np.minimum(p_value, huge)[odd]}).sort_values("p_value", ignore_index=True)
+        return pd.DataFrame({**columns, "p_value": np.minimum(p_value, huge)[odd]}).sort_values(
+            "p_value", ignore_index=True
+        )

@@ -74,14 +74,23 @@ def run_checks(problem: Problem, some_draws: Callable[[int], Draws]) -> Checks:
     return Checks(statistics, verdicts, findings, odd_rows, tables, checker, (odd, mid_p), draws)
 
 
-def _rows(group: Any, statistic: Any, observed: np.ndarray, again: np.ndarray, even: Callable[[Any], Any] = np.asarray) -> pd.DataFrame:
+def _rows(
+    group: Any, statistic: Any, observed: np.ndarray, again: np.ndarray, even: Callable[[Any], Any] = np.asarray
+) -> pd.DataFrame:
     """`even` maps to a scale on which the replicates are nearly normal, so that tails beyond them can be judged."""
     observed, again = np.asarray(observed, float), np.asarray(again, float)
     low, high = np.quantile(again, (0.025, 0.975), axis=0)
     mean, sd = even(again).mean(0), even(again).std(0, ddof=1)
     beyond = (observed > again.max(0)) | (observed < again.min(0))
     z = (even(observed) - mean) / np.maximum(sd, 1e-6)
-    columns = {"observed": observed, "low": low, "high": high, "p_value": p_value(again, observed), "z": z, "flagged": beyond}
+    columns = {
+        "observed": observed,
+        "low": low,
+        "high": high,
+        "p_value": p_value(again, observed),
+        "z": z,
+        "flagged": beyond,
+    }
     return pd.DataFrame({"group": group, "statistic": statistic, **columns})
 
 

@@ -26,7 +26,9 @@ class Assessment(NamedTuple):
         return float(max(*needs, ((self.streaming_rhat or 1) - 1) / (MOST_RHAT - 1)))
 
 
-def assess(renormaliser: Renormaliser, samples: Samples, on_gpu: bool, with_degrees: Callable[[float], bool]) -> Assessment:
+def assess(
+    renormaliser: Renormaliser, samples: Samples, on_gpu: bool, with_degrees: Callable[[float], bool]
+) -> Assessment:
     """The degrees are the costly part, so `with_degrees` is asked first, given the shortfall of the rest."""
     quantities = renormaliser.group_quantities(samples.draws)
     flat = [values.reshape(*values.shape[:2], -1) for values in quantities.values()]
@@ -79,8 +81,14 @@ def verdict(diagnostics: pd.DataFrame, converged: bool, fixed_length: bool) -> s
     if converged:
         return f"The chains agree (largest R-hat {rhat:.3f}), and every estimate rests on at least {ess.min():,.0f} effective draws."
     failing = diagnostics[(diagnostics.rhat > MOST_RHAT) | (ess < LEAST_ESS)]
-    names = [f"{row.quantity} of {row.of}" if row.of else row.quantity for row in failing.itertuples()] or ["some degrees"]
-    advice = "Raise sampler.draws, or leave it out." if fixed_length else "Raise sampler.max_sweeps and sampler.warmup, or simplify the model."
+    names = [f"{row.quantity} of {row.of}" if row.of else row.quantity for row in failing.itertuples()] or [
+        "some degrees"
+    ]
+    advice = (
+        "Raise sampler.draws, or leave it out."
+        if fixed_length
+        else "Raise sampler.max_sweeps and sampler.warmup, or simplify the model."
+    )
     return (
         f"The chains have not converged, so do not rely on these numbers yet. The largest R-hat is {rhat:.3f} (at most "
         f"{MOST_RHAT} is wanted) and the fewest effective draws {ess.min():,.0f} (at least {LEAST_ESS}). "

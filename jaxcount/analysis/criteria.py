@@ -64,7 +64,12 @@ def deviance_summary(deviance: np.ndarray) -> tuple[float, float, float, float]:
     def error(series: np.ndarray) -> float:
         return float(np.std([part.mean() for part in np.array_split(series, pieces)], ddof=1) / np.sqrt(pieces))
 
-    return float(deviance.mean()), float(deviance.var(ddof=1) / 2), error(deviance + squares), error(deviance + 2 * squares)
+    return (
+        float(deviance.mean()),
+        float(deviance.var(ddof=1) / 2),
+        error(deviance + squares),
+        error(deviance + 2 * squares),
+    )
 
 
 def leave_one_out(problem: Problem, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
@@ -81,7 +86,9 @@ def leave_one_out(problem: Problem, draws: Draws) -> tuple[np.ndarray, np.ndarra
             found = integrate(one_draw(draws, index))
             weights, squares = np.logaddexp(weights, -found.log_prob), np.logaddexp(squares, -2 * found.log_prob)
             coarse = coarse + found.coarse
-        return np.log(count) - weights, (np.exp(2 * weights - squares) < _FEWEST_EFFECTIVE * count) | (coarse > count / 2)
+        return np.log(count) - weights, (np.exp(2 * weights - squares) < _FEWEST_EFFECTIVE * count) | (
+            coarse > count / 2
+        )
 
     pointwise, unreliable = (np.concatenate(part) for part in zip(*Integrator(problem, draws).map(work), strict=True))
     answered = problem.survey.answers.answered

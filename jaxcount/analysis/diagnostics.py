@@ -55,6 +55,19 @@ def summarise(draws: np.ndarray, on_gpu: bool = False) -> Summary:
     return Summary(*result)
 
 
+def monte_carlo_gaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """How far two runs' means and spreads of each quantity differ, in Monte Carlo errors. Fixed ones are left out."""
+    pair = [draws.reshape(*draws.shape[:2], -1).astype(float) for draws in (first, second)]
+    if min(draws.min() for draws in pair) > 0:
+        pair = [np.log(draws) for draws in pair]
+    pair = [draws[..., pair[0].std((0, 1)) > 1e-4] for draws in pair]
+    gaps = []
+    for series in (pair, [np.abs(draws - pair[0].mean((0, 1))) for draws in pair]):
+        error = np.sqrt(sum(draws.var((0, 1)) / summarise(draws).ess_bulk for draws in series))
+        gaps.append((series[0].mean((0, 1)) - series[1].mean((0, 1))) / error)
+    return np.concatenate(gaps)
+
+
 def _summarise(half: int, draws: Any, scores: Any) -> Any:
     xp = draws.__array_namespace__()
     draws = draws.T.copy()

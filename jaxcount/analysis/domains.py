@@ -39,7 +39,9 @@ def find_domains(survey: Survey, config: EstimatesConfig, scale: Scale) -> list[
         raise InputError(f"estimates.by: {int(values.isna().sum()):,} respondents have no {config.by}. {advice}")
     given = {value_key(name): domain for name, domain in config.domains.items()}
     if unknown := [name for name in config.domains if value_key(name) not in map(value_key, names)]:
-        raise InputError(f'estimates.domains: no respondent has {config.by} "{unknown[0]}". {nearest(unknown[0], names)}')
+        raise InputError(
+            f'estimates.domains: no respondent has {config.by} "{unknown[0]}". {nearest(unknown[0], names)}'
+        )
 
     domains = []
     for code, name in enumerate(names):
@@ -52,7 +54,9 @@ def find_domains(survey: Survey, config: EstimatesConfig, scale: Scale) -> list[
             if np.nanmax(sizes) >= own.population:
                 raise InputError(f"{place}: a known size is not under the population. Correct one of them.")
             shares = sizes / own.population
-            local = replace(scale, known=shares, groups=scale.groups.assign(known_size=sizes, known_share=shares, size_sd=np.nan))
+            local = replace(
+                scale, known=shares, groups=scale.groups.assign(known_size=sizes, known_share=shares, size_sd=np.nan)
+            )
         denominators = by_group(survey.groups.index, own.denominators, place)
         rows = np.flatnonzero(values.cat.codes == code)
         domains.append(Domain(name, rows, own.population, local, bool(own.known_sizes), denominators))

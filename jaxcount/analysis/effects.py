@@ -19,7 +19,9 @@ def effects_table(survey: Survey, design: Design, reported: Draws) -> pd.DataFra
         degree, group = (np.quantile(reported[name], _QUANTILES, axis=0) for name in ("degree_effect", "group_effect"))
         rows += [["degree", "", name, *degree[:, j]] for j, name in enumerate(design.names) if degree[:, j].any()]
         for k, own in enumerate(survey.groups.index):
-            rows += [["group", own, name, *group[:, k, j]] for j, name in enumerate(design.names) if group[:, k, j].any()]
+            rows += [
+                ["group", own, name, *group[:, k, j]] for j, name in enumerate(design.names) if group[:, k, j].any()
+            ]
     table = pd.DataFrame(rows, columns=_COLUMNS).astype(dict.fromkeys(_COLUMNS[3:], float))
     table[["rate_ratio", "rate_ratio_low", "rate_ratio_high"]] = np.exp(table[_COLUMNS[3:]].to_numpy())
     in_model = {("", name) for name, used in zip(design.names, design.degree_terms, strict=True) if used}
@@ -74,7 +76,9 @@ def mixing_table(survey: Survey, renormaliser: Renormaliser, draws: Draws) -> pd
     """For each category of respondents, its share of the ties to each group, against its share of all ties."""
     design = renormaliser.design
     rows, back, _ = renormaliser.patterns
-    categories = {name: values for name, values in design.sources.items() if values.dtype == "category" or values.nunique() == 2}
+    categories = {
+        name: values for name, values in design.sources.items() if values.dtype == "category" or values.nunique() == 2
+    }
     tables = []
     for name, values in categories.items():
         codes, levels = pd.factorize(values, sort=True)
@@ -84,9 +88,13 @@ def mixing_table(survey: Survey, renormaliser: Renormaliser, draws: Draws) -> pd
             degree = np.bincount(slot, np.exp(log_degree), (len(levels) + 1) * len(rows)).reshape(-1, len(rows))
             ties = degree @ np.exp(level + rows[:, : effect.shape[1]] @ effect.T)
             network = ties[:, renormaliser.scaling.members].sum(1)
-            found.append([ties[:-1] / ties.sum(0), np.broadcast_to(network[:-1, None] / network.sum(), ties[:-1].shape)])
+            found.append(
+                [ties[:-1] / ties.sum(0), np.broadcast_to(network[:-1, None] / network.sum(), ties[:-1].shape)]
+            )
         share, random = np.array(found).swapaxes(0, 1).reshape(2, len(found), -1)
-        table = pd.MultiIndex.from_product([[name], [str(level) for level in levels], survey.groups.index], names=["covariate", "level", "group"]).to_frame(index=False)
+        table = pd.MultiIndex.from_product(
+            [[name], [str(level) for level in levels], survey.groups.index], names=["covariate", "level", "group"]
+        ).to_frame(index=False)
         table["share"], table["random_share"] = np.median(share, 0), np.median(random, 0)
         table[["ratio", "ratio_low", "ratio_high"]] = np.quantile(share / random, _QUANTILES, axis=0).T
         tables.append(table)

@@ -76,7 +76,9 @@ def estimate(
                 instead = {int(group): _sum_over(domains, local, group) / survey.population for group in hidden}
 
     denominators = by_group(survey.groups.index, config.estimates.denominators, "estimates.denominators")
-    sizes = with_sizes(prevalence_table(shares, overdispersion, config.estimates, instead), survey.population, denominators)
+    sizes = with_sizes(
+        prevalence_table(shares, overdispersion, config.estimates, instead), survey.population, denominators
+    )
     table = pd.concat([describe_groups(survey, scale, slice(None)), sizes], axis=1)
     table = table.assign(overdispersion=overdispersion, overdispersion_low=low, overdispersion_high=high)
     if name := renormaliser.family.parameter_name:
@@ -85,7 +87,9 @@ def estimate(
     table["scale_pull"] = shares.pull()
     table["size_without_top_respondents"] = table["size"] * _without_influential(survey, scale)
     facts = {
-        "mean_degree": dict(zip(("median", "low", "high"), np.quantile(mean_degree, (0.5, 0.025, 0.975)).tolist(), strict=True)),
+        "mean_degree": dict(
+            zip(("median", "low", "high"), np.quantile(mean_degree, (0.5, 0.025, 0.975)).tolist(), strict=True)
+        ),
         "relative_degrees": scale.relative,
         "weighted": survey.has_design and not scale.relative,
         "hold_out": _hold_out(table, survey.population),
@@ -126,7 +130,10 @@ def _weighted_ties(
     ties = [np.empty((replicates.count, len(survey.groups))) for _ in everyone]
     for version in range(versions):
         inputs = table_inputs(one_draw(draws, version), renormaliser.design.x)
-        counts, which = completed(renormaliser.family, survey.answers, inputs, generator), slice(version, None, versions)
+        counts, which = (
+            completed(renormaliser.family, survey.answers, inputs, generator),
+            slice(version, None, versions),
+        )
         for result, rows in zip(ties, everyone, strict=True):
             own, weights = counts[rows], replicates.weights[rows]
             people = replicates.totals(np.ones((len(own), 1)), rows, which)
@@ -135,13 +142,19 @@ def _weighted_ties(
             mean = np.where(np.isnan(mean), weights @ own / weights.sum(), mean)
             # Resampling cannot see beyond a handful of answers, so there a count's own uncertainty is added.
             few = ((own > 0).sum(0) < FEW_POSITIVE) | (mean == 0)
-            unseen = generator.gamma(0.5, np.minimum(overdispersion, 10), mean.shape) * (weights**2).sum() / weights.sum() ** 2
+            unseen = (
+                generator.gamma(0.5, np.minimum(overdispersion, 10), mean.shape)
+                * (weights**2).sum()
+                / weights.sum() ** 2
+            )
             result[which] = mean + few * unseen
     return ties
 
 
 def _sum_over(domains: list[Domain], local: list[Shares], group: int) -> np.ndarray:
-    return np.sum([domain.population * shares.prevalence(group) for domain, shares in zip(domains, local, strict=True)], 0)  # type: ignore[operator]
+    return np.sum(
+        [domain.population * shares.prevalence(group) for domain, shares in zip(domains, local, strict=True)], 0
+    )  # type: ignore[operator]
 
 
 def _domain_table(
@@ -149,7 +162,9 @@ def _domain_table(
 ) -> pd.DataFrame:
     tables = []
     for domain, shares in zip(domains, local, strict=True):
-        sizes = with_sizes(prevalence_table(shares, overdispersion, config.estimates), domain.population, domain.denominators)
+        sizes = with_sizes(
+            prevalence_table(shares, overdispersion, config.estimates), domain.population, domain.denominators
+        )
         table = pd.concat([describe_groups(survey, domain.scale, domain.rows), sizes], axis=1)
         if not domain.own_sizes:
             table[["known_size", "known_share"]] = np.nan
@@ -161,9 +176,13 @@ def _domain_table(
 def _domain_notes(domains: list[Domain]) -> list[str]:
     notes = []
     if borrowed := [domain.name for domain in domains if not domain.own_sizes]:
-        notes.append(f"With no known sizes of their own, known groups are taken to be as common as overall in: {listing(borrowed)}.")
+        notes.append(
+            f"With no known sizes of their own, known groups are taken to be as common as overall in: {listing(borrowed)}."
+        )
     if unsized := [domain.name for domain in domains if domain.population is None]:
-        notes.append(f"Prevalences but no sizes are given for {listing(unsized)}. Add populations under estimates.domains.")
+        notes.append(
+            f"Prevalences but no sizes are given for {listing(unsized)}. Add populations under estimates.domains."
+        )
     return notes
 
 
@@ -190,7 +209,10 @@ def _hold_out(table: pd.DataFrame, population: float | None) -> dict[str, Any] |
     for name, prefix in (("intervals", "prevalence"), ("sampling_intervals", "prevalence_sampling")):
         low, high = known[f"{prefix}_low"].to_numpy(), known[f"{prefix}_high"].to_numpy()
         if not np.isnan(low).any():
-            found[name] = {"held": int(((low <= truth) & (truth <= high)).sum()), "score": interval_score(low, high, truth)}
+            found[name] = {
+                "held": int(((low <= truth) & (truth <= high)).sum()),
+                "score": interval_score(low, high, truth),
+            }
     return found
 
 
@@ -205,7 +227,9 @@ def size_notes(survey: Survey, scale: Scale, table: pd.DataFrame) -> list[str]:
             "95% interval. Their sampling intervals leave that error out, and are usually far too narrow."
         )
     if few := table.group[table.few_answers].unique().tolist():
-        notes.append(f"Fewer than {FEW_POSITIVE} people know anyone in {listing(few)}, so the data say little about that size.")
+        notes.append(
+            f"Fewer than {FEW_POSITIVE} people know anyone in {listing(few)}, so the data say little about that size."
+        )
     if survey.population is None:
         notes.append("With no survey.population, prevalences are given but no sizes.")
     if where := survey.config.where:

@@ -35,7 +35,13 @@ class LeftOut(NamedTuple):
 
 
 def _integrate(
-    family: Family, kinds: tuple[Kind, ...], answers: Answers, nodes: Array, log_weight: Array, rate: Array, dispersion: Array
+    family: Family,
+    kinds: tuple[Kind, ...],
+    answers: Answers,
+    nodes: Array,
+    log_weight: Array,
+    rate: Array,
+    dispersion: Array,
 ) -> LeftOut:
     """Axes are nodes, groups, respondents: the longest is last."""
     alpha = nodes[:, None, :]
@@ -67,7 +73,9 @@ class Integrator:
         """`work(rows, integrate)` for each block of respondents, over the cores; `integrate` takes one draw."""
         count = _NODES if self.family.degrees_vary else 1
         cells, nodes = np.zeros((self.columns, _ROWS), np.float32), np.zeros((count, _ROWS), np.float32)
-        compiled = program(_integrate, (self.family, self.kinds), Answers(cells, cells), nodes, nodes, cells, cells[:, 0])
+        compiled = program(
+            _integrate, (self.family, self.kinds), Answers(cells, cells), nodes, nodes, cells, cells[:, 0]
+        )
         return in_threads(lambda rows: work(rows, self._for_block(compiled, rows)), self.blocks())
 
     def _for_block(self, compiled: Callable[..., LeftOut], rows: slice) -> Callable[[Draws], LeftOut]:
@@ -78,7 +86,9 @@ class Integrator:
             return padded(np.asarray(values, np.float32), first, _ROWS)
 
         absent = 1 - fill(np.ones((k, n)), self.columns)
-        answers = Answers(fill(low.T, self.columns), np.where(absent, np.inf, fill(high.T, self.columns)).astype(np.float32))
+        answers = Answers(
+            fill(low.T, self.columns), np.where(absent, np.inf, fill(high.T, self.columns)).astype(np.float32)
+        )
         width = 2.5 * self.spread[rows]
         extent = np.arcsinh(np.clip(self.reach / width, 2.4, 9))
         steps = np.linspace(-1, 1, _NODES)[:, None] * extent
@@ -91,7 +101,11 @@ class Integrator:
                 nodes, log_weight = grid, log_step - 0.5 * ((grid - expected) / draw["sigma_degree"]) ** 2
             log_rate = draw["log_rate"][:, None] + draw["group_effect"] @ x.T[: draw["group_effect"].shape[1]]
             dispersion = np.pad(draw["dispersion"], (0, self.columns - k), "edge").astype(np.float32)
-            inputs = fill(nodes, len(nodes)), fill(log_weight, len(nodes)), fill(np.exp(log_rate), self.columns) + absent / 1000
+            inputs = (
+                fill(nodes, len(nodes)),
+                fill(log_weight, len(nodes)),
+                fill(np.exp(log_rate), self.columns) + absent / 1000,
+            )
             return LeftOut(*(np.asarray(part)[:k, :n].T for part in compiled(answers, *inputs, dispersion)))
 
         return integrate

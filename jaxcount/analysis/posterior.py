@@ -25,7 +25,9 @@ def _dimensions(name: str, values: np.ndarray) -> tuple[str, ...]:
 
 
 def _dataset(draws: Draws, coordinates: dict[str, Any]) -> xr.Dataset:
-    variables = {name: (("chain", "draw", *_dimensions(name, values)), values) for name, values in draws.items() if values.size}
+    variables = {
+        name: (("chain", "draw", *_dimensions(name, values)), values) for name, values in draws.items() if values.size
+    }
     chains, length = next(iter(draws.values())).shape[:2]
     known = {"chain": np.arange(chains), "draw": np.arange(length), **coordinates}
     used = {dimension for dims, _ in variables.values() for dimension in dims}
@@ -100,4 +102,6 @@ def held_out_of(tree: xr.DataTree) -> np.ndarray | None:
 
 def pooled(draws: Draws) -> Draws:
     """With chains and draws on one axis."""
-    return {name: values.reshape(values.shape[0] * values.shape[1], *values.shape[2:]) for name, values in draws.items()}
+    return {
+        name: values.reshape(values.shape[0] * values.shape[1], *values.shape[2:]) for name, values in draws.items()
+    }

@@ -23,7 +23,9 @@ class Replicates:
                 members = np.flatnonzero(strata == stratum)
                 m = len(members)
                 picks = generator.integers(m, size=(count, m - 1)) + m * np.arange(count)[:, None]
-                self.multipliers[:, members] = np.bincount(picks.ravel(), minlength=count * m).reshape(count, m) * m / (m - 1)
+                self.multipliers[:, members] = (
+                    np.bincount(picks.ravel(), minlength=count * m).reshape(count, m) * m / (m - 1)
+                )
             return
         if "weight" not in survey.design:
             self.weights = self.given.mean(1)
@@ -33,7 +35,9 @@ class Replicates:
         if not spread > 0:
             raise InputError("survey.replicate_weights: these columns all equal the weight. Name the replicates.")
         scale = survey.config.replicate_scale or 1 / spread
-        self.notes.append(f"Variances are {scale:.4g} times the sum of squares over {self.given.shape[1]} replicate weights.")
+        self.notes.append(
+            f"Variances are {scale:.4g} times the sum of squares over {self.given.shape[1]} replicate weights."
+        )
         self.multipliers = np.sqrt(scale) * generator.standard_normal((count, self.given.shape[1]))
 
     def _clusters(self, survey: Survey, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -60,7 +64,9 @@ class Replicates:
             cluster, strata = merged_into[cluster], pairs // _MOST_CLUSTERS
         return cluster, strata
 
-    def totals(self, values: np.ndarray, rows: np.ndarray | slice = slice(None), which: slice = slice(None)) -> np.ndarray:
+    def totals(
+        self, values: np.ndarray, rows: np.ndarray | slice = slice(None), which: slice = slice(None)
+    ) -> np.ndarray:
         """Replicates × columns: weighted sums of `values`, which belong to the respondents `rows`."""
         weights = self.weights[rows]
         if self.given is None:

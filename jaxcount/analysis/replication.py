@@ -71,7 +71,13 @@ def points_of(draws: Draws) -> Point:
 
 
 def replicated(
-    problem: Problem, draws: Draws, count: int, statistic: Callable[[Any], Any] | None, new_respondents: bool, prior: bool, seed: int
+    problem: Problem,
+    draws: Draws,
+    count: int,
+    statistic: Callable[[Any], Any] | None,
+    new_respondents: bool,
+    prior: bool,
+    seed: int,
 ) -> Any:
     family, x, form = problem.family, problem.design.x.astype(np.float32), form_of(problem.survey.answers)
     chosen = np.linspace(0, len(draws["level"]) - 1, count).astype(int)
@@ -99,7 +105,9 @@ def centred_on(problem: Problem, draws: Draws) -> Problem:
     """A flat prior on μ_β cannot be drawn from, so a prior predictive check holds it at its estimate."""
     if np.isfinite(problem.config.model.priors.mu_level_sd or np.inf):
         return problem
-    return replace(problem, config=changed(problem.config, {"model.priors.mu_level_mean": float(draws["mu_level"].mean())}))
+    return replace(
+        problem, config=changed(problem.config, {"model.priors.mu_level_mean": float(draws["mu_level"].mean())})
+    )
 
 
 def observed_p_value(problem: Problem, draws: Draws, statistic: Callable[[Any], Any], replicates: Any) -> Any:

@@ -33,7 +33,11 @@ def error_quantiles(
     weight = np.exp(log_evidence - log_evidence.max())
 
     steps = 400
-    half = stdtrit(m, 0.5 + (np.arange(steps) + 0.5) / (2 * steps)) * scale * _exposure(np.array(target_overdispersion)) ** growth
+    half = (
+        stdtrit(m, 0.5 + (np.arange(steps) + 0.5) / (2 * steps))
+        * scale
+        * _exposure(np.array(target_overdispersion)) ** growth
+    )
     values = np.concatenate([-half / lean, half * lean], axis=1).ravel()
     mass = np.repeat(np.concatenate([weight, weight * lean**2], axis=1) / (1 + lean**2), steps, axis=1).ravel()
     order = np.argsort(values)

@@ -53,11 +53,17 @@ def scale_up(survey: Survey, config: Config) -> tuple[pd.DataFrame, pd.DataFrame
         table.insert(1, "estimator", name)
         with np.errstate(invalid="ignore", divide="ignore"):
             error = (survey.population or np.nan) * np.sqrt(point * (1 - point) / total_degree)
-        extra = {"total_ties": total_ties, "total_degree": total_degree, "killworth_se": error if name == "mle" else np.nan}
+        extra = {
+            "total_ties": total_ties,
+            "total_degree": total_degree,
+            "killworth_se": error if name == "mle" else np.nan,
+        }
         tables.append(table.assign(**extra))
     notes = list(replicates.notes)
     if (answered & ~answers.exact).any():
-        notes.append("These estimators need counts: a range counts as its midpoint, and 11+ as 11. `jaxcount fit` needs neither.")
+        notes.append(
+            "These estimators need counts: a range counts as its midpoint, and 11+ as 11. `jaxcount fit` needs neither."
+        )
     if config.estimates.by:
         notes.append("estimates.by applies to `jaxcount fit`. These estimates are for the whole population.")
     return pd.concat(tables, ignore_index=True), degrees, notes + size_notes(survey, scale, tables[0])

@@ -42,7 +42,9 @@ class Scale:
 
     def _named(self, key: str) -> np.ndarray:
         chosen = np.zeros(len(self.known), bool)
-        chosen[[group_position(self.groups.index, name, f"scaling.{key}") for name in getattr(self.config, key) or ()]] = True
+        chosen[
+            [group_position(self.groups.index, name, f"scaling.{key}") for name in getattr(self.config, key) or ()]
+        ] = True
         return chosen
 
     @property

@@ -31,7 +31,9 @@ def _columns_by_term(design: Design, group: int) -> dict[str, list[int]]:
 
 
 def all_terms(design: Design, groups: int) -> list[Decision]:
-    return [Decision(k, term, True, "a candidate") for k in range(DEGREE, groups) for term in _columns_by_term(design, k)]
+    return [
+        Decision(k, term, True, "a candidate") for k in range(DEGREE, groups) for term in _columns_by_term(design, k)
+    ]
 
 
 def stepwise(x: np.ndarray, response: np.ndarray, terms: dict[str, list[int]]) -> dict[str, float]:
@@ -73,7 +75,9 @@ def preselect(original: Problem, draws: Draws, candidates: Design, log_total: bo
         rows = slice(None) if group == DEGREE else answers.answered[:, group]
         response = total if group == DEGREE else residual[rows, group]
         for term, gain in stepwise(candidates.x[rows], response, _columns_by_term(candidates, group)).items():
-            decisions.append(Decision(group, term, gain > 1e-9, f"{'lowers' if gain > 0 else 'raises'} AIC by {abs(gain):.1f}"))
+            decisions.append(
+                Decision(group, term, gain > 1e-9, f"{'lowers' if gain > 0 else 'raises'} AIC by {abs(gain):.1f}")
+            )
     return decisions
 
 

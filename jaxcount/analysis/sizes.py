@@ -30,7 +30,9 @@ class Shares:
         spread = (scale.groups.size_sd / scale.groups.known_size).fillna(0).to_numpy(float)
         if not spread.any():
             return scale.known[None, :]
-        return scale.known * np.exp(np.sqrt(np.log1p(spread**2)) * np.random.default_rng(0).standard_normal(self.draws.shape))
+        return scale.known * np.exp(
+            np.sqrt(np.log1p(spread**2)) * np.random.default_rng(0).standard_normal(self.draws.shape)
+        )
 
     def scale_for(self, group: int) -> Scale:
         return self.scale if np.isnan(self.scale.known[group]) else self.scale.withholding(group)
@@ -56,7 +58,9 @@ class Shares:
             return members, np.log(typical / scale.known)[members]
         others = scale.members & (np.arange(len(typical)) != members[:, None])
         if self.correlation is not None:
-            constant = np.log(_by_correlation(scale, self.correlation[:, members].mean(0), others, scale.known) @ typical)
+            constant = np.log(
+                _by_correlation(scale, self.correlation[:, members].mean(0), others, scale.known) @ typical
+            )
         else:
             constant = scale_constant(scale.scaling(others), typical)
         return members, np.log(typical / scale.known)[members] - constant

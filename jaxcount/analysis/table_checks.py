@@ -62,7 +62,9 @@ def _traits(problem: Problem, rows: np.ndarray) -> Traits:
             found = [np.where(codes < 0, np.nan, level) for level in wanted if 10 <= level.sum() <= len(own) - 10]
         else:
             found = [own.rank().to_numpy()] if own.nunique() > 1 else []
-        columns += [np.nan_to_num((column - np.nanmean(column)) / np.nanstd(column)) for column in found if np.nanstd(column)]
+        columns += [
+            np.nan_to_num((column - np.nanmean(column)) / np.nanstd(column)) for column in found if np.nanstd(column)
+        ]
         names += [name] * (len(columns) - len(names))
     matrix = np.array(columns[:_MOST_TRAIT_COLUMNS], np.float32).reshape(-1, len(rows)).T
     return Traits(matrix, names[:_MOST_TRAIT_COLUMNS])
@@ -123,14 +125,20 @@ def check_table(problem: Problem, draws: Draws) -> TableChecks:
     count = max(len(draws["level"]) // _BATCH, 1) * _BATCH
 
     def batch(start: int) -> tuple[np.ndarray, Point]:
-        own = points_of({name: values[np.arange(start, start + _BATCH) % len(values)] for name, values in draws.items()})
+        own = points_of(
+            {name: values[np.arange(start, start + _BATCH) % len(values)] for name, values in draws.items()}
+        )
         spare = (0, 0), (0, width - k)
         point: Any = (
             padded(np.asarray(own.log_degree)[:, rows], _BATCH, height),
             np.pad(own.log_rate, spare, constant_values=-30),
             np.pad(own.dispersion, spare, "minimum"),
             padded(np.asarray(own.group_effect), _BATCH, width),
-            None if own.correlation is None else np.where(np.eye(width, dtype=bool), np.float32(1), padded(np.asarray(own.correlation), _BATCH, width, width)),
+            None
+            if own.correlation is None
+            else np.where(
+                np.eye(width, dtype=bool), np.float32(1), padded(np.asarray(own.correlation), _BATCH, width, width)
+            ),
         )
         return np.array(start, np.int32), Point(*point)
 

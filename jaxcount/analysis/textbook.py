@@ -59,7 +59,13 @@ class CountCheck:
 
 
 def check_counts(
-    counts: Sequence[int], shape: float = 1.0, rate: float = 0.1, *, mass: float = 0.95, draws: int = 200_000, seed: int = 0
+    counts: Sequence[int],
+    shape: float = 1.0,
+    rate: float = 0.1,
+    *,
+    mass: float = 0.95,
+    draws: int = 200_000,
+    seed: int = 0,
 ) -> CountCheck:
     """Check counts against their own posterior predictive, under a Gamma(shape, rate) prior on the Poisson mean."""
     seen = np.asarray(counts, float)
@@ -71,8 +77,13 @@ def check_counts(
     normaliser = [law.shape * np.log(law.rate) - gammaln(law.shape) for law in (prior, posterior)]
     support = np.arange(max(posterior.predictive.ppf(1 - (1 - mass) / 500), seen.max()) + 2)
     exact = posterior.predictive.pmf(support)
-    before, after = (law.simulate(key, draws) for law, key in zip((prior, posterior), jax.random.split(variates.make_key(seed)), strict=True))
-    frequencies = [np.asarray(predictive.count_frequencies(jnp.asarray(again), len(support))) for again in (before, after)]
+    before, after = (
+        law.simulate(key, draws)
+        for law, key in zip((prior, posterior), jax.random.split(variates.make_key(seed)), strict=True)
+    )
+    frequencies = [
+        np.asarray(predictive.count_frequencies(jnp.asarray(again), len(support))) for again in (before, after)
+    ]
 
     def interval(probability: np.ndarray) -> tuple[int, int]:
         low, high = predictive.highest_density_interval(probability, mass)

@@ -21,7 +21,9 @@ def load_config(path: str | Path, settings: Iterable[str] = ()) -> Config:
     path = Path(path)
     try:
         if path.stat().st_size > _LARGEST_FILE:
-            raise InputError(f"{path}: over {_LARGEST_FILE:,} bytes, which is too large for a config. Is it the survey?")
+            raise InputError(
+                f"{path}: over {_LARGEST_FILE:,} bytes, which is too large for a config. Is it the survey?"
+            )
         tree = _parse(path.read_bytes(), str(path))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Give the path of a YAML config.") from None

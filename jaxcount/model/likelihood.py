@@ -8,8 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcount.model.families.base import Family, Kind, Terms
-from jaxcount.model.special import log_factorial
-from jaxcount.model.special import HIGHEST
+from jaxcount.model.special import HIGHEST, log_factorial
 from jaxcount.model.table import Table
 
 
@@ -117,7 +116,9 @@ def respondent_slope(table: Table, point: Point, terms: CellTerms) -> Array:
     return slope
 
 
-def group_slope(family: Family, table: Table, point: Point, terms: CellTerms) -> tuple[Array, Array, Array, Array | None]:
+def group_slope(
+    family: Family, table: Table, point: Point, terms: CellTerms
+) -> tuple[Array, Array, Array, Array | None]:
     """The derivatives in each group's log rate, log dispersion and ψ, and in any latent effects."""
     expected = _expected(table, point)
     by_rate, by_pattern = table.group_ties - expected.sum(0), -expected

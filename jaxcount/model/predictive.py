@@ -31,10 +31,14 @@ def draw_table(key: Array, family: Family, point: Point, covariates: Array) -> A
 def draw_respondents(key: Array, point: Point, population: Population, covariates: Array) -> Point:
     """The point with its respondents replaced by new ones, one for each row of covariates."""
     centre = population.mu_degree + jnp.dot(covariates, population.degree_effect, precision=HIGHEST)
-    return point._replace(log_degree=centre + population.sigma_degree * jax.random.normal(key, centre.shape, centre.dtype))
+    return point._replace(
+        log_degree=centre + population.sigma_degree * jax.random.normal(key, centre.shape, centre.dtype)
+    )
 
 
-def replicate(key: Array, draw: Callable[[Array, Any], Any], draws: Any, statistic: Callable[[Any], Any] | None = None) -> Any:
+def replicate(
+    key: Array, draw: Callable[[Array, Any], Any], draws: Any, statistic: Callable[[Any], Any] | None = None
+) -> Any:
     """`statistic(draw(key, one of the draws))` for each of the draws. Only one replicate exists at a time."""
 
     def one(pair: tuple[Array, Any]) -> Any:
@@ -102,7 +106,9 @@ def draw_prior(key: Array, model: Model) -> Parameters:
     spread = jnp.exp(p.log_sigma_degree) * family.degrees_vary
     groups = p.groups
     if family.has_dispersion:
-        groups = groups.at[:, DISPERSION].set(density.coordinate_of(model, family.draw_dispersion(next(keys), k, priors)))
+        groups = groups.at[:, DISPERSION].set(
+            density.coordinate_of(model, family.draw_dispersion(next(keys), k, priors))
+        )
     shift = family.level_shift(density.dispersion_at(model, groups[:, DISPERSION])[0])
     groups = groups.at[:, RATE].set(p.mu_level + jnp.exp(p.log_sigma_level) * normal(k) - shift)
     groups = groups.at[:, EFFECTS].set(normal(k, width - 2) * jax.lax.rsqrt(density.effect_precision(model, shrinkage)))

@@ -15,7 +15,6 @@ from jax.tree_util import register_dataclass
 from jaxcount.model.families.base import Kind
 
 
-
 class Answers(NamedTuple):
     """Respondents × groups. Each answer lies in [low, high]; a missing one in [0, inf]."""
 

@@ -71,13 +71,23 @@ def logarithmic(axes: Axes, which: str, values: Any, show: Any = "{:,.10g}".form
     low, high = (values.min() / 1.15, values.max() * 1.15) if len(values) else (1, 10)
     axes.set(**{f"{which}scale": "log", f"{which}lim": (low, high)})
     axis = getattr(axes, f"{which}axis")
-    axis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5), numticks=7) if high > 4 * low else MaxNLocator(5))
+    axis.set_major_locator(
+        LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5), numticks=7) if high > 4 * low else MaxNLocator(5)
+    )
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: show(value)))
 
 
 def legend_above(axes: Axes, columns: int = 4) -> None:
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=columns, frameon=False, fontsize=FONT, borderaxespad=0.2, columnspacing=1.2)
+    axes.legend(
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=columns,
+        frameon=False,
+        fontsize=FONT,
+        borderaxespad=0.2,
+        columnspacing=1.2,
+    )
 
 
 def as_svg(figure: Figure) -> str:

@@ -29,9 +29,17 @@ def _size_columns(fit: "Fit") -> tuple[pd.DataFrame, str, Any]:
     if groups.prevalence.isna().all():
         raise InputError("This fit gives no sizes to draw. Give some groups a known size.")
     if groups["size"].notna().any():
-        names, unit, show = ["size", "size_low", "size_high", "sampling_low", "sampling_high", "known_size"], "people", "{:,.10g}".format
+        names, unit, show = (
+            ["size", "size_low", "size_high", "sampling_low", "sampling_high", "known_size"],
+            "people",
+            "{:,.10g}".format,
+        )
     else:
-        names, unit, show = [*groups.filter(regex="^prevalence"), "known_share"], "share of the population", lambda x: f"{100 * x:g}%"  # type: ignore[assignment]
+        names, unit, show = (
+            [*groups.filter(regex="^prevalence"), "known_share"],
+            "share of the population",
+            lambda x: f"{100 * x:g}%",
+        )  # type: ignore[assignment]
     table = groups[names].set_axis(["middle", "low", "high", "inner_low", "inner_high", "known"], axis=1)
     return table.assign(label=groups.label), unit, show
 
@@ -117,7 +125,9 @@ def degrees(fit: "Fit") -> Figure:
     return figure
 
 
-def _heat_map(values: np.ndarray, rows: list[Any], columns: list[Any], limit: float, marks: np.ndarray, ends: list[str]) -> Figure:
+def _heat_map(
+    values: np.ndarray, rows: list[Any], columns: list[Any], limit: float, marks: np.ndarray, ends: list[str]
+) -> Figure:
     step = float(np.clip(5.4 / len(columns), 0.03, 0.5))
     height = step if rows is columns else canvas.ROW
     size = min(FONT, 62 * height)
@@ -201,7 +211,10 @@ def rootograms(fit: "Fit") -> Figure:
         scale = 0.85 / max(expected[:, group].max() - lowest, 1e-9)
         x, floor = left + 0.066 * counts, base - scale * lowest
         tops, ends = floor + scale * expected[:, group], floor + scale * ends
-        bars += [[(a - 0.026, b), (a + 0.026, b), (a + 0.026, c), (a - 0.026, c)] for a, b, c in zip(x, tops, ends, strict=True)]
+        bars += [
+            [(a - 0.026, b), (a + 0.026, b), (a + 0.026, c), (a - 0.026, c)]
+            for a, b, c in zip(x, tops, ends, strict=True)
+        ]
         curves.append(np.column_stack([x, tops]))
         floors.append([(left - 0.04, floor), (x[-1] + 0.04, floor)])
         axes.text(left + 0.12, base + 0.88, label(fit.groups.label[group], 20), size=FONT - 1)
@@ -217,7 +230,13 @@ def rootograms(fit: "Fit") -> Figure:
 def check_intervals(fit: "Fit") -> Figure:
     """Each group's observed statistics against the 95% range of replicates. Orange ones are flagged."""
     statistics, labels = fit.check().statistics, [label(name) for name in fit.groups.label]
-    titles = {"share_0": "Share of 0s", "share_1": "Share of 1s", "spread": "Spread", "largest": "Largest", "heaping": "Heaping"}
+    titles = {
+        "share_0": "Share of 0s",
+        "share_1": "Share of 1s",
+        "spread": "Spread",
+        "largest": "Largest",
+        "heaping": "Heaping",
+    }
     figure, left = canvas.blank(canvas.ROW * max(len(labels), 4) + 0.8), canvas.room_for(labels)
     axes = canvas.panel(figure, left, 0.45, 0.1, 0.35)
     canvas.name_rows(axes, labels)
@@ -225,13 +244,17 @@ def check_intervals(fit: "Fit") -> Figure:
         own = statistics[statistics.statistic == name]
         rows = fit.survey.groups.index.get_indexer(own.group)
         # Each is drawn in units of its own range, so that all share one scale.
-        offset = ((2 * own.observed - own.low - own.high) / (own.high - own.low).clip(lower=1e-9)).clip(-3.5, 3.5).to_numpy()
+        offset = (
+            ((2 * own.observed - own.low - own.high) / (own.high - own.low).clip(lower=1e-9)).clip(-3.5, 3.5).to_numpy()
+        )
         axes.axvspan(8 * column - 1, 8 * column + 1, color=PALE, lw=0)
         axes.text(8 * column, -0.9, title, ha="center", size=FONT)
         for flagged, colour in ((False, BLUE), (True, ORANGE)):
             chosen = own.flagged.to_numpy() == flagged
             axes.plot(8 * column + offset[chosen], rows[chosen], "o", color=colour, ms=3.5)
-    axes.set(xlim=(-4, 36), xlabel="Observed, against the replicates' 95% range (shaded). Far values are drawn at the edge.")
+    axes.set(
+        xlim=(-4, 36), xlabel="Observed, against the replicates' 95% range (shaded). Far values are drawn at the edge."
+    )
     axes.xaxis.set_major_locator(NullLocator())
     return figure
 
@@ -242,7 +265,9 @@ def traces(fit: "Fit", count: int = 3) -> Figure:
     figure, axes = _bare(1.35 * max(len(slowest), 1) + 0.1)
     for index, row in enumerate(slowest.itertuples()):
         variable = fit.posterior["posterior"][row.quantity]
-        draws = variable.to_numpy().reshape(*variable.shape[:2], -1)[:4, :, labels_of(fit.posterior, row.quantity).index(row.of)]
+        draws = variable.to_numpy().reshape(*variable.shape[:2], -1)[
+            :4, :, labels_of(fit.posterior, row.quantity).index(row.of)
+        ]
         ranks = draws.ravel().argsort().argsort().reshape(draws.shape) / draws.size
         values = np.log(draws) if draws.min() > 0 else draws
         base, every = 1.35 * (len(slowest) - 1 - index) + 0.15, max(draws.shape[1] // 250, 1)
@@ -250,10 +275,23 @@ def traces(fit: "Fit", count: int = 3) -> Figure:
         title = f"{row.quantity} {label(row.of, 40)}: R-hat {row.rhat:.3f}, {row.ess_bulk:,.0f} effective draws"
         axes.text(0.15, base + 1.06, title, size=FONT)
         for chain, colour in zip(range(len(draws)), _COLOURS, strict=False):
-            axes.plot(np.linspace(0.15, 5.4, draws.shape[1])[::every], heights[chain, ::every], color=colour, lw=0.5, alpha=0.8)
+            axes.plot(
+                np.linspace(0.15, 5.4, draws.shape[1])[::every],
+                heights[chain, ::every],
+                color=colour,
+                lw=0.5,
+                alpha=0.8,
+            )
             shares = np.histogram(ranks[chain], 15, (0, 1))[0] * 15 / draws.shape[1]
             floor = base + 0.26 * chain
-            axes.fill_between(np.linspace(5.7, 7.85, 16), floor, floor + 0.12 * np.append(shares, 0).clip(max=2), step="post", color=colour, lw=0)
+            axes.fill_between(
+                np.linspace(5.7, 7.85, 16),
+                floor,
+                floor + 0.12 * np.append(shares, 0).clip(max=2),
+                step="post",
+                color=colour,
+                lw=0,
+            )
     axes.text(5.7, figure.get_figheight() - 0.24, "Ranks by chain (level is good)", size=FONT)
     return figure
 
@@ -261,7 +299,9 @@ def traces(fit: "Fit", count: int = 3) -> Figure:
 def comparison(study: "Study | pd.DataFrame") -> Figure:
     """How far each model's predictive score is behind the best, with two standard errors."""
     table = (study if isinstance(study, pd.DataFrame) else study.comparison).sort_values("rank")
-    figure, axes = canvas.rows_figure(table.model + np.where(table.optimistic, " †", ""), "Log score, less the best model's", 0.15)
+    figure, axes = canvas.rows_figure(
+        table.model + np.where(table.optimistic, " †", ""), "Log score, less the best model's", 0.15
+    )
     rows = np.arange(len(table))
     axes.hlines(rows, table.elpd_diff - 2 * table.elpd_diff_se, table.elpd_diff + 2 * table.elpd_diff_se, PALE, lw=3)
     axes.plot(table.elpd_diff, rows, "o", color=BLUE, ms=5)
@@ -273,7 +313,10 @@ def predictive_bars(check: "CountCheck") -> Figure:
     (low, high), counts = check.interval, np.arange(len(check.posterior_predictive))
     figure = canvas.blank(3.2)
     axes = canvas.panel(figure, 0.8, 0.55, 0.3, 0.35)
-    inside, visible = (low <= counts) & (counts <= high), check.posterior_predictive > 1e-3 * check.posterior_predictive.max()
+    inside, visible = (
+        (low <= counts) & (counts <= high),
+        check.posterior_predictive > 1e-3 * check.posterior_predictive.max(),
+    )
     for chosen, colour, name in ((inside, BLUE, f"interval [{low}, {high}]"), (~inside, GREY, "outside it")):
         axes.bar(counts[chosen & visible], check.posterior_predictive[chosen & visible], color=colour, label=name)
     axes.plot(check.counts, np.zeros(len(check.counts)), "D", color=ORANGE, clip_on=False, zorder=5, label="observed")

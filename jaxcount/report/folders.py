@@ -21,7 +21,20 @@ _SYSTEM_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}
 # What a spreadsheet would run as a formula. Apostrophes already in front are matched too, so that escaping can be undone.
 _FORMULA = r"'*[\s]*[=+@\-]|'*[\t\r]"
 _NUMBER = r"-\d+(?:\.\d+)?"
-_TEXT_COLUMNS = ("id", "group", "label", "kind", "covariate", "level", "domain", "of", "model", "term", "answer", "other_group")
+_TEXT_COLUMNS = (
+    "id",
+    "group",
+    "label",
+    "kind",
+    "covariate",
+    "level",
+    "domain",
+    "of",
+    "model",
+    "term",
+    "answer",
+    "other_group",
+)
 
 
 def read_record(folder: Path) -> dict[str, Any]:
@@ -29,7 +42,9 @@ def read_record(folder: Path) -> dict[str, Any]:
         record = json.loads((folder / RECORD).read_text("utf-8"))
         version = int(record["format_version"])
     except (OSError, ValueError, KeyError, TypeError):
-        raise InputError(f"{folder}: this is not a run folder, as it has no readable {RECORD}. Give an --out of `jaxcount fit`.") from None
+        raise InputError(
+            f"{folder}: this is not a run folder, as it has no readable {RECORD}. Give an --out of `jaxcount fit`."
+        ) from None
     if version > FORMAT_VERSION:
         raise InputError(f"{folder}: written by a later jaxcount (format {version}). Upgrade to open it.")
     return record
@@ -47,7 +62,11 @@ def _foreign(folder: Path, kind: str | None) -> list[Path]:
         if entry.is_dir() and (entry / RECORD).exists() and entry.name in own:
             found += _foreign(entry, None)
         elif entry.is_dir() and own:
-            found += [file for file in entry.rglob("*") if file.relative_to(folder).as_posix() not in own and file.name not in _SYSTEM_FILES]
+            found += [
+                file
+                for file in entry.rglob("*")
+                if file.relative_to(folder).as_posix() not in own and file.name not in _SYSTEM_FILES
+            ]
         elif entry.name not in own | _SYSTEM_FILES:
             found.append(entry)
     return found
@@ -58,7 +77,9 @@ def require_replaceable(folder: Path, kind: str) -> None:
         raise InputError(f"{folder} is a file. Give --out a new folder.")
     if folder.exists() and (foreign := _foreign(folder, kind)):
         names = listing(file.relative_to(folder) for file in foreign)
-        raise InputError(f"{folder} holds files that no earlier `{kind}` wrote ({names}), so it is left alone. Give --out a new folder.")
+        raise InputError(
+            f"{folder} holds files that no earlier `{kind}` wrote ({names}), so it is left alone. Give --out a new folder."
+        )
     if folder.resolve() == Path.cwd():
         raise InputError(f"{folder} is the current folder, which cannot be replaced. Give --out a folder inside it.")
     parent = next(parent for parent in folder.resolve().parents if parent.exists())
@@ -153,7 +174,9 @@ def as_cell(texts: pd.Series) -> pd.Series:
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
     texts = {name: as_cell(column) for name, column in table.items() if column.dtype.kind not in "fiub"}
-    table.assign(**texts).to_csv(path, index=False, float_format="%.10g", header=as_cell(table.columns.to_series()).tolist())  # type: ignore[misc]
+    table.assign(**texts).to_csv(
+        path, index=False, float_format="%.10g", header=as_cell(table.columns.to_series()).tolist()
+    )  # type: ignore[misc]
 
 
 def read_table(path: Path) -> pd.DataFrame:

@@ -29,16 +29,31 @@ def methods_paragraph(fit: "Fit") -> str:
     if missing:
         sentences.append(f"Missing answers ({missing:,}) were left out of the likelihood.")
     if ranged:
-        sentences.append(f"Ranged and top-coded answers ({ranged:,}) entered through the exact probability of their range.")
-    for what, used in (("Degree", design.degree_terms), ("Ties to groups", None if design.group_terms is None else design.group_terms.any(0))):
+        sentences.append(
+            f"Ranged and top-coded answers ({ranged:,}) entered through the exact probability of their range."
+        )
+    for what, used in (
+        ("Degree", design.degree_terms),
+        ("Ties to groups", None if design.group_terms is None else design.group_terms.any(0)),
+    ):
         if used is not None and used.any():
-            sentences.append(f"{what} depended on {listing(dict.fromkeys(term for term, on in zip(design.terms, used, strict=True) if on), 20)}.")
+            sentences.append(
+                f"{what} depended on {listing(dict.fromkeys(term for term, on in zip(design.terms, used, strict=True) if on), 20)}."
+            )
     if config.model.shrinkage:
         sentences.append("Group effects had a regularised horseshoe prior.")
-    changed = {name: value for name, value in config.model.priors if value is not None and value != getattr(Priors(), name)}
-    exceptions = f", except for {', '.join(f'{name} = {value:g}' for name, value in changed.items())}" if changed else ""
+    changed = {
+        name: value for name, value in config.model.priors if value is not None and value != getattr(Priors(), name)
+    }
+    exceptions = (
+        f", except for {', '.join(f'{name} = {value:g}' for name, value in changed.items())}" if changed else ""
+    )
     sentences.append(f"Priors were the package's weakly informative defaults{exceptions}.")
-    sampler = "the No-U-Turn sampler" if config.sampler.method == "nuts" else f"a blocked Metropolis-within-Gibbs sampler with {config.sampler.proposal.replace('_', '-').replace('langevin', 'Langevin')} proposals"
+    sampler = (
+        "the No-U-Turn sampler"
+        if config.sampler.method == "nuts"
+        else f"a blocked Metropolis-within-Gibbs sampler with {config.sampler.proposal.replace('_', '-').replace('langevin', 'Langevin')} proposals"
+    )
     sentences.append(
         f"We ran {counted(config.sampler.chains, 'chain')} of {sampler} for {facts['warmup']:,} warm-up and {facts['sweeps']:,} further "
         f"iterations each (seed {config.sampler.seed}); the largest R-hat was {facts['max_rhat'] or float('inf'):.3f} and the smallest "
@@ -52,14 +67,26 @@ def methods_paragraph(fit: "Fit") -> str:
     else:
         sentences.append(f"The shares of {members} were fixed at their known values.")
     if facts["weighted"]:
-        how = "the survey's replicate weights" if survey.replicate_weights is not None else "a Rao-Wu bootstrap of the survey design"
-        sentences.append(f"Sizes and the mean degree were computed from weighted answers, with sampling variance from {how}.")
+        how = (
+            "the survey's replicate weights"
+            if survey.replicate_weights is not None
+            else "a Rao-Wu bootstrap of the survey design"
+        )
+        sentences.append(
+            f"Sizes and the mean degree were computed from weighted answers, with sampling variance from {how}."
+        )
     if fit.groups.prevalence_low.notna().any():
-        law = "a t distribution" if config.estimates.reporting_error == "t" else "a mixture of two-piece t distributions whose spread may grow with overdispersion"
+        law = (
+            "a t distribution"
+            if config.estimates.reporting_error == "t"
+            else "a mixture of two-piece t distributions whose spread may grow with overdispersion"
+        )
         sentences.append(
             "Estimates are posterior medians. Their 95% intervals add to sampling error the error seen when each known "
             f"group was estimated from the others, modelled on the log scale as {law}."
         )
     if config.estimates.bias:
-        sentences.append(f"Sizes of {listing(config.estimates.bias, 20)} were divided by assumed transmission rates and degree ratios.")
+        sentences.append(
+            f"Sizes of {listing(config.estimates.bias, 20)} were divided by assumed transmission rates and degree ratios."
+        )
     return " ".join(sentences)

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from jaxcount.result import Fit
     from jaxcount.study import Study
 
-_templates = jinja2.Environment(loader=jinja2.PackageLoader("jaxcount.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True)
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("jaxcount.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+)
 _templates.filters["image"] = lambda svg: "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
 
 
@@ -49,7 +51,10 @@ def _robustness(fit: "Fit") -> pd.DataFrame | None:
     hidden = groups.known_share.isna()
     if groups["size"].isna().all() or not hidden.any():
         return None
-    classical = scale_up(fit.survey, fit.config.model_copy(update={"estimates": fit.config.estimates.model_copy(update={"replicates": 20})}))[0]
+    classical = scale_up(
+        fit.survey,
+        fit.config.model_copy(update={"estimates": fit.config.estimates.model_copy(update={"replicates": 20})}),
+    )[0]
     columns = {"Model": groups["size"], "Without its top 3 respondents": groups.size_without_top_respondents}
     columns |= {f"Scale-up {name}": own["size"].reset_index(drop=True) for name, own in classical.groupby("estimator")}
     return pd.concat([groups.label.rename("Group"), pd.DataFrame(columns).map(wording.number)], axis=1)[hidden]
@@ -58,21 +63,35 @@ def _robustness(fit: "Fit") -> pd.DataFrame | None:
 def _pull_sentence(groups: pd.DataFrame) -> str:
     strongest = groups.loc[np.log(groups.scale_pull).abs().dropna().nlargest(3).index]
     parts = [f"{row.label} ({100 * (row.scale_pull - 1):+.0f}%)" for row in strongest.itertuples()]
-    return f"The known groups that pull the scale most, with the change in every size if one is left out: {', '.join(parts)}." if parts else ""
+    return (
+        f"The known groups that pull the scale most, with the change in every size if one is left out: {', '.join(parts)}."
+        if parts
+        else ""
+    )
 
 
 def _context(fit: "Fit") -> dict[str, Any]:
     groups, checks = fit.groups, fit.check()
     hidden = groups[groups.known_share.isna()]
-    leading = hidden[hidden.kind.str.casefold() == "hidden"] if (hidden.kind.str.casefold() == "hidden").any() else hidden
+    leading = (
+        hidden[hidden.kind.str.casefold() == "hidden"] if (hidden.kind.str.casefold() == "hidden").any() else hidden
+    )
     verdicts = checks.verdicts.assign(group=groups.label)[checks.verdicts.flagged]
     domains = None
     if fit.domains is not None:
         own = fit.domains[fit.domains.group.isin(hidden.group)]
-        domains = pd.concat([own.domain.rename(fit.config.estimates.by), wording.size_table(own).drop(columns="Known", errors="ignore")], axis=1)
+        domains = pd.concat(
+            [
+                own.domain.rename(fit.config.estimates.by),
+                wording.size_table(own).drop(columns="Known", errors="ignore"),
+            ],
+            axis=1,
+        )
     return {
         "fit": fit,
-        "leading": wording.size_table(leading.head(12)).drop(columns=["Known", "Overdispersion"], errors="ignore") if len(leading) else None,
+        "leading": wording.size_table(leading.head(12)).drop(columns=["Known", "Overdispersion"], errors="ignore")
+        if len(leading)
+        else None,
         "sizes": wording.size_table(groups),
         "degree": wording.degree_sentence(fit),
         "hold_out": wording.hold_out_sentence(fit),
@@ -81,12 +100,16 @@ def _context(fit: "Fit") -> dict[str, Any]:
         "domains": domains,
         "effects": wording.leading_effects(fit.effects, 12),
         "findings": checks.findings,
-        "verdicts": verdicts[["group", "verdict", "try_next"]].set_axis(["Group", "What the model misses", "What to try"], axis=1),
+        "verdicts": verdicts[["group", "verdict", "try_next"]].set_axis(
+            ["Group", "What the model misses", "What to try"], axis=1
+        ),
         "methods": methods_paragraph(fit),
     }
 
 
-def fit_page(fit: "Fit", study: dict[str, Any] | None = None, more: dict[str, str] | None = None) -> tuple[str, dict[str, str]]:
+def fit_page(
+    fit: "Fit", study: dict[str, Any] | None = None, more: dict[str, str] | None = None
+) -> tuple[str, dict[str, str]]:
     """The page, and its figures as SVG."""
     figures = _fit_figures(fit) | (more or {})
     return _templates.get_template("report.html").render(**_context(fit), figures=figures, study=study), figures
@@ -129,4 +152,6 @@ def write_study_report(study: "Study", folder: Path) -> None:
 
 def notebook_summary(fit: "Fit") -> str:
     sentences = [wording.degree_sentence(fit), wording.hold_out_sentence(fit), *wording.leading_effects(fit.effects, 5)]
-    return _templates.get_template("notebook.html").render(fit=fit, sizes=wording.size_table(fit.groups), sentences=sentences)
+    return _templates.get_template("notebook.html").render(
+        fit=fit, sizes=wording.size_table(fit.groups), sentences=sentences
+    )

@@ -33,7 +33,9 @@ def describe_run(config: Config) -> dict[str, Any]:
     return {"config": tree, "versions": versions | {"python": platform.python_version()}}
 
 
-def save_run(fit: "Fit", folder: Path, more: Callable[[Path], None] | None = None, watch: Stopwatch | None = None) -> None:
+def save_run(
+    fit: "Fit", folder: Path, more: Callable[[Path], None] | None = None, watch: Stopwatch | None = None
+) -> None:
     """`more` writes further files, such as the report, before the folder takes its place."""
     watch = watch or Stopwatch(fit.seconds)
     with folders.replacing(folder, "fit") as draft:
@@ -64,7 +66,9 @@ def load_run(folder: Path) -> dict[str, Any]:
     """The fields of a `Fit`."""
     record = folders.read_record(folder)
     if record["kind"] != "fit":
-        raise InputError(f"{folder}: this holds the output of `{record['kind']}`, not one fit. Give a fit's own folder.")
+        raise InputError(
+            f"{folder}: this holds the output of `{record['kind']}`, not one fit. Give a fit's own folder."
+        )
     needed = ["posterior.nc", "data.nc", *(name for table in _TABLES if (name := f"{table}.csv") in record["files"])]
     if missing := [name for name in needed if not (folder / name).exists()]:
         raise InputError(f"{folder}: {missing[0]} is missing, as in a copy made for sharing. Use the whole run folder.")
@@ -73,10 +77,22 @@ def load_run(folder: Path) -> dict[str, Any]:
         fields = {
             "survey": read_saved_survey(folder / "data.nc", config.survey),
             "posterior": xr.load_datatree(folder / "posterior.nc", engine="h5netcdf"),
-            **{name: folders.read_table(folder / f"{name}.csv") if f"{name}.csv" in needed else None for name in _TABLES},
+            **{
+                name: folders.read_table(folder / f"{name}.csv") if f"{name}.csv" in needed else None
+                for name in _TABLES
+            },
         }
     except (OSError, ValueError, KeyError) as error:
         raise InputError(f"{folder}: a file in this run is damaged ({error}). Restore it, or fit again.") from None
-    about_the_folder = ("format_version", "kind", "files", "config", "versions", "notes", "seconds", "respondent_level_files")
+    about_the_folder = (
+        "format_version",
+        "kind",
+        "files",
+        "config",
+        "versions",
+        "notes",
+        "seconds",
+        "respondent_level_files",
+    )
     facts = {key: value for key, value in record.items() if key not in about_the_folder}
     return {**fields, "config": config, "facts": facts, "notes": record["notes"], "seconds": record["seconds"]}

@@ -21,7 +21,10 @@ def write_survey(path: Path, survey: Survey) -> None:
     variables: dict[str, Any] = {
         "answer_low": (cells, low.astype(np.int32)),
         "answer_high": (cells, np.where(high == np.inf, _OPEN, high).astype(np.int32)),
-        **{name: (group, column.to_numpy(object if column.dtype.kind != "f" else float)) for name, column in survey.groups.items()},
+        **{
+            name: (group, column.to_numpy(object if column.dtype.kind != "f" else float))
+            for name, column in survey.groups.items()
+        },
         **{name: ("respondent", column.to_numpy()) for name, column in survey.design.items()},
     }
     if survey.replicate_weights is not None:
@@ -45,20 +48,32 @@ def read_saved_survey(path: Path, config: SurveyConfig) -> Survey:
         found = {}
         for key, variable in dataset.data_vars.items():
             if str(key).startswith(f"{role}_"):
-                name, levels, values = variable.attrs["column"], json.loads(variable.attrs["levels"]), variable.to_numpy()
-                found[name] = pd.Series(values if levels is None else pd.Categorical.from_codes(values, pd.Index(levels, dtype=object)), name=name)
+                name, levels, values = (
+                    variable.attrs["column"],
+                    json.loads(variable.attrs["levels"]),
+                    variable.to_numpy(),
+                )
+                found[name] = pd.Series(
+                    values if levels is None else pd.Categorical.from_codes(values, pd.Index(levels, dtype=object)),
+                    name=name,
+                )
         return found
 
     high = dataset.answer_high.to_numpy().astype(np.float32)
     names = ("label", "kind", "known_size", "known_share", "size_sd")
     return Survey(
         ids=dataset.respondent.to_numpy().astype(object),
-        groups=pd.DataFrame({name: dataset[name].to_numpy() for name in names}, pd.Index(dataset.group.to_numpy().tolist(), name="group")),
+        groups=pd.DataFrame(
+            {name: dataset[name].to_numpy() for name in names},
+            pd.Index(dataset.group.to_numpy().tolist(), name="group"),
+        ),
         answers=Answers(dataset.answer_low.to_numpy().astype(np.float32), np.where(high == _OPEN, np.inf, high)),
         config=config,
         covariates=columns("covariate"),
         traits=columns("trait"),
-        design=pd.DataFrame({name: dataset[name].to_numpy() for name in ("weight", "stratum", "cluster") if name in dataset}),
+        design=pd.DataFrame(
+            {name: dataset[name].to_numpy() for name in ("weight", "stratum", "cluster") if name in dataset}
+        ),
         replicate_weights=dataset["replicate_weights"].to_numpy() if "replicate_weights" in dataset else None,
         notes=tuple(json.loads(dataset.attrs["notes"])),
     )

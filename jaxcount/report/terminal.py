@@ -24,14 +24,21 @@ def printable(text: str) -> str:
 
 
 def paragraphs(texts: Iterable[str], prefix: str = "") -> str:
-    lines = (textwrap.fill(text, _WIDTH, initial_indent=prefix, subsequent_indent=" " * len(prefix)) for text in texts if text)
+    lines = (
+        textwrap.fill(text, _WIDTH, initial_indent=prefix, subsequent_indent=" " * len(prefix))
+        for text in texts
+        if text
+    )
     return "\n".join(lines)
 
 
 def text_table(table: pd.DataFrame, left: int = 1) -> str:
     columns = []
     for index, (name, values) in enumerate(table.items()):
-        cells = [str(name), *(wording.number(x, 4) if isinstance(x, float) else str(x).replace("\n", " ") for x in values)]
+        cells = [
+            str(name),
+            *(wording.number(x, 4) if isinstance(x, float) else str(x).replace("\n", " ") for x in values),
+        ]
         cells = [cell if len(cell) <= _LONGEST_NAME else cell[: _LONGEST_NAME - 3] + "..." for cell in cells]
         gaps = [" " * (max(map(cell_len, cells)) - cell_len(cell)) for cell in cells]
         columns.append([cell + gap if index < left else gap + cell for cell, gap in zip(cells, gaps, strict=True)])
@@ -43,7 +50,9 @@ def sections(*parts: str) -> str:
 
 
 def fit_summary(fit: "Fit") -> str:
-    title = f"{fit.config.model.family}: {counted(len(fit.survey.ids), 'respondent')}, {counted(len(fit.groups), 'group')}"
+    title = (
+        f"{fit.config.model.family}: {counted(len(fit.survey.ids), 'respondent')}, {counted(len(fit.groups), 'group')}"
+    )
     return sections(
         title,
         text_table(wording.size_table(fit.groups)),
@@ -56,7 +65,8 @@ def fit_summary(fit: "Fit") -> str:
 
 def checks_summary(checks: "Checks", with_prior: bool = False) -> str:
     lines = [
-        f"{row.group}: {row.verdict}." + (f" Next: {row.try_next}." if row.flagged else "") for row in checks.verdicts.itertuples()
+        f"{row.group}: {row.verdict}." + (f" Next: {row.try_next}." if row.flagged else "")
+        for row in checks.verdicts.itertuples()
     ]
     findings = list(checks.findings)
     if with_prior:

@@ -106,9 +106,13 @@ def comparison_notes(table: pd.DataFrame) -> list[str]:
     if len(close := rest.model[rest.elpd_diff.abs() < 2 * rest.elpd_diff_se]):
         notes.append(f"Within two standard errors of it: {', '.join(close)}.")
     if table.optimistic.any():
-        notes.append("† Optimistic: its terms were picked on the answers that score it. `select` with selection.folds repeats the picking in each fold.")
+        notes.append(
+            "† Optimistic: its terms were picked on the answers that score it. `select` with selection.folds repeats the picking in each fold."
+        )
     if not table.reliable.all():
-        notes.append(f"Leave-one-out is unreliable for {', '.join(table.model[~table.reliable])}. Score by folds instead.")
+        notes.append(
+            f"Leave-one-out is unreliable for {', '.join(table.model[~table.reliable])}. Score by folds instead."
+        )
     if not table.converged.all():
         notes.append(f"Not converged: {', '.join(table.model[~table.converged])}.")
     return notes

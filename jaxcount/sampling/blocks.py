@@ -35,7 +35,11 @@ def move_respondents(noise: Noise, state: State, model: Model, tuning: Tuning) -
     new_slope, new_white, new_log_pace = slopes(tried)
 
     gain = likelihood.respondent_gain(table, point_of(model, old), point_of(model, new), state.terms, tried.terms)
-    gain += density.log_prior_respondents(model, new) - density.log_prior_respondents(model, old) + (new_log_pace - log_pace)
+    gain += (
+        density.log_prior_respondents(model, new)
+        - density.log_prior_respondents(model, old)
+        + (new_log_pace - log_pace)
+    )
     accepted = accepts(gain + tuning.respondents.log_reversal(step, noise.normal, new_white), noise)
 
     log_degree = jnp.where(accepted, new.log_degree, old.log_degree)

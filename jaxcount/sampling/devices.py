@@ -19,10 +19,13 @@ Item, Result = TypeVar("Item"), TypeVar("Result")
 _BYTES_PER_DENSE_CELL = 10  # floats that a sweep holds at once for each cell of each chain, with room to spare
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @cache
 def _threads() -> ThreadPoolExecutor:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return ThreadPoolExecutor(cores, "jaxcount")
+    return ThreadPoolExecutor(cores(), "jaxcount")
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -41,7 +41,9 @@ def sweep(key: Array, state: State, model: Model, tuning: Tuning, options: Optio
     feedback = no_feedback(model, state.parameters)
 
     if not family.independent_cells:
-        p, leapfrog = hamiltonian.move_together(noise["together"], noise["jitter"], state.parameters, model, tuning.leapfrog)  # type: ignore[arg-type]
+        p, leapfrog = hamiltonian.move_together(
+            noise["together"], noise["jitter"], state.parameters, model, tuning.leapfrog
+        )  # type: ignore[arg-type]
         state = state_at(model, hamiltonian.trade_degrees(noise["respondents"], p, model))
         feedback = feedback._replace(leapfrog=leapfrog)
     else:

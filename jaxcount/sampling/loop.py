@@ -33,7 +33,9 @@ class Samples(NamedTuple):
     counts: dict[str, np.ndarray]
 
 
-def make_sampler(model: Model, answers: Answers, config: SamplerConfig, placement: Placement, watch: Stopwatch) -> Sampler:
+def make_sampler(
+    model: Model, answers: Answers, config: SamplerConfig, placement: Placement, watch: Stopwatch
+) -> Sampler:
     n, draws = len(answers.low), config.draws or _first_goal(config)
     streaming = n > _ALWAYS_WHOLE and n * draws * config.chains * placement.dtype().itemsize > config.memory_mb * 1e6
     tracked = np.linspace(0, n - 1, _TRACKED if streaming else n).round().astype(np.int32)

@@ -67,7 +67,11 @@ def _pack(model: Model, p: Parameters) -> Array:
         jnp.where(model.degree_terms, p.degree_effect, 0),
         jnp.mean(p.log_degree, where=table.real_respondent),
         *(p.mu_degree, p.mu_level, p.mu_effect),
-        *(jnp.exp(p.log_sigma_degree) * model.family.degrees_vary, jnp.exp(p.log_sigma_level), jnp.exp(p.log_sigma_effect)),
+        *(
+            jnp.exp(p.log_sigma_degree) * model.family.degrees_vary,
+            jnp.exp(p.log_sigma_level),
+            jnp.exp(p.log_sigma_effect),
+        ),
         point.correlation,
     )
     return jnp.concatenate([part.ravel() for part in parts if part is not None])

@@ -89,7 +89,13 @@ class Sampler:
 
 
 def _gibbs_chunk(
-    plan: Plan, options: Options, own: tuple[Array, Parameters], clock: Clock, tuning: Tuning, model: Model, tracked: Array
+    plan: Plan,
+    options: Options,
+    own: tuple[Array, Parameters],
+    clock: Clock,
+    tuning: Tuning,
+    model: Model,
+    tracked: Array,
 ) -> tuple[Parameters, Feedback, Chunk]:
     chain, parameters = own
     blank = no_feedback(model, parameters)
@@ -98,7 +104,9 @@ def _gibbs_chunk(
         return gibbs.sweep(key, state, model, tuning, options)
 
     first = state_at(model, parameters)
-    state, feedback, chunk = run_chunk(plan, step, lambda state: state.parameters, first, blank, chain, clock, model, tracked)
+    state, feedback, chunk = run_chunk(
+        plan, step, lambda state: state.parameters, first, blank, chain, clock, model, tracked
+    )
     return state.parameters, feedback, chunk
 
 
@@ -118,7 +126,13 @@ class GibbsSampler(Sampler):
     def usual_warmup(self) -> int:  # type: ignore[override]
         """More for larger blocks, and for larger surveys, whose start lies more standard errors from the posterior."""
         effects, respondents = self.model.free.shape[1] - 2, len(self.answers.low)
-        sweeps = 75 + 25 * (effects > 0) + 10 * effects + 200 * (self.model.shrinkage or not self.model.family.independent_cells) + int(0.15 * respondents**0.5)
+        sweeps = (
+            75
+            + 25 * (effects > 0)
+            + 10 * effects
+            + 200 * (self.model.shrinkage or not self.model.family.independent_cells)
+            + int(0.15 * respondents**0.5)
+        )
         return 5 * sweeps if self.random_walk else sweeps
 
     def _options(self, known: warmup.Adaptation) -> Options:
@@ -152,7 +166,11 @@ class GibbsSampler(Sampler):
         run, tuning = self._prepared(carry)
         clock = Clock.at(self.config.seed, first, count)
         parameters, feedback, chunk = run((self.chain_numbers, parameters), clock, tuning, *self.shared)
-        counts = {"groups": feedback.groups.accepted} if feedback.leapfrog is None else {"together": feedback.leapfrog.accepted}
+        counts = (
+            {"groups": feedback.groups.accepted}
+            if feedback.leapfrog is None
+            else {"together": feedback.leapfrog.accepted}
+        )
         return Step((parameters, known), parameters.log_degree, chunk, counts), feedback
 
     def advance(self, carry: Any, first: int, count: int) -> Step:

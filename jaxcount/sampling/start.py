@@ -94,7 +94,9 @@ def find_start(model: Model, guess: Moments) -> Start:
     )
 
     def at(offset: tuple[Array, Array]) -> Parameters:
-        log_degree = density.with_floor(model.table, density.above_floor(model.table, fixed.log_degree) + scales[0] * offset[0])
+        log_degree = density.with_floor(
+            model.table, density.above_floor(model.table, fixed.log_degree) + scales[0] * offset[0]
+        )
         return fixed._replace(log_degree=log_degree, groups=fixed.groups + scales[1] * offset[1])
 
     optimiser = optax.adam(optax.linear_schedule(0.5, 0.05, _STEPS), b1=0.5)
@@ -164,5 +166,7 @@ def spread_out(generator: np.random.Generator, model: Model, start: Start) -> Pa
         log_degree = np.maximum(log_degree, np.log(1.05 * model.table.floor + 0.1))
     scale = np.minimum(2 * np.diagonal(start.group_precision, axis1=1, axis2=2) ** -0.5, 0.5)
     groups = p.groups + model.free * scale * generator.standard_normal(scale.shape)
-    latent = p.latent and p.latent._replace(normal=generator.standard_normal(p.latent.normal.shape) / np.sqrt(1 + 4 * model.table.ties))
+    latent = p.latent and p.latent._replace(
+        normal=generator.standard_normal(p.latent.normal.shape) / np.sqrt(1 + 4 * model.table.ties)
+    )
     return with_dtype(p._replace(log_degree=log_degree, groups=groups, latent=latent), p.groups.dtype)

@@ -47,7 +47,9 @@ def first_adaptation(start: Start, model: Model, random_walk: bool) -> Adaptatio
     sigma = float(np.exp(start.parameters.log_sigma_degree))
     information = np.asarray(start.respondent_information, float)
     stretching = not (model.family.degrees_vary or random_walk)
-    leapfrog = None if model.family.independent_cells else first_leapfrog(model, start.parameters, information, precision)
+    leapfrog = (
+        None if model.family.independent_cells else first_leapfrog(model, start.parameters, information, precision)
+    )
     return Adaptation(information, precision, np.full(len(precision), step), 0.5, step, sigma, stretching, leapfrog)
 
 

@@ -64,7 +64,9 @@ def parse_answer(value: Any) -> Range | None:
         return MISSING
     if text in _WORDS:
         return _WORDS[text]
-    text = re.sub(r"[a-z]+", lambda word: str(_NUMBER_WORDS.index(word[0])) if word[0] in _NUMBER_WORDS else word[0], text)
+    text = re.sub(
+        r"[a-z]+", lambda word: str(_NUMBER_WORDS.index(word[0])) if word[0] in _NUMBER_WORDS else word[0], text
+    )
     text = re.sub(r" (people|persons?)\b", "", text)
     for pattern, make in _FORMS:
         if len(text) < 60 and (match := re.fullmatch(pattern, text)):
@@ -123,7 +125,9 @@ def _advice(value: Any, label: str | None, number: float) -> str:
             f'or say what it stands for: `survey.answer_codes: {{"{text}": 2-5}}`.'
         )
     if label is not None:
-        return f'Its label, "{label}", is not a count or a range. {either}; if not, `survey.answer_codes: {{{text}: 3}}`.'
+        return (
+            f'Its label, "{label}", is not a count or a range. {either}; if not, `survey.answer_codes: {{{text}: 3}}`.'
+        )
     if number < 0:
         return f"A count cannot be negative. {either}."
     if number % 1 > 0:

@@ -191,7 +191,10 @@ def _read_r(path: Path, options: FileConfig, expected: set[str]) -> Sheet:
             gone |= series.between(*attributes["na_range"])
         labels = attributes.get("labels")
         names = {} if labels is None else dict(zip(labels.values, labels[labels.dims[0]].values, strict=True))
-        return pd.array([None if pd.isna(value) else _Labelled(value, names) for value in series.astype(object).mask(gone, "NA")], object)
+        return pd.array(
+            [None if pd.isna(value) else _Labelled(value, names) for value in series.astype(object).mask(gone, "NA")],
+            object,
+        )
 
     constructors = {**rdata.conversion.DEFAULT_CLASS_MAP, "haven_labelled": labelled}
     with warnings.catch_warnings(action="ignore"):  # about R classes, such as tibbles, that are data frames anyway

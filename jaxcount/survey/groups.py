@@ -38,7 +38,9 @@ def read_groups(config: SurveyConfig, frame: pd.DataFrame | None = None) -> dict
         own = next((own for own in groups if name_key(own) == name_key(name)), name)
         groups[own] = groups.get(own, GroupConfig()).model_copy(update=extra.model_dump(exclude_none=True))
     if len(groups) < 2:
-        raise InputError("survey.groups: name at least two groups, in a table or like `{twin: 5300000, homeless: null}`.")
+        raise InputError(
+            "survey.groups: name at least two groups, in a table or like `{twin: 5300000, homeless: null}`."
+        )
     limits.require_within(len(groups), limits.GROUPS, "groups", "survey.groups")
     for name, group in groups.items():
         if problem := _problem(group, config.population):
@@ -52,7 +54,9 @@ def _problem(group: GroupConfig, population: float | None) -> str:
     if group.share is not None and not 0 < group.share < 1:
         return f"the known share is {group.share:g}. Write a fraction between 0 and 1, such as 0.05 for 5%."
     if group.size and population and group.size >= population:
-        return f"the known size, {group.size:,.0f}, is not under the population, {population:,.0f}. Correct one of them."
+        return (
+            f"the known size, {group.size:,.0f}, is not under the population, {population:,.0f}. Correct one of them."
+        )
     if group.size and group.share and population and abs(group.size / population / group.share - 1) > 0.1:
         return "the known size and the known share disagree. Give only one."
     if group.size_sd is not None and (group.size_sd < 0 or not group.size):
@@ -87,7 +91,9 @@ def _from_sheet(sheet: Sheet, table: GroupsTable, population: float | None) -> d
             numbers = sheet.number_per_row(position, whole=field != "known_share")
             columns[field.removeprefix("known_")] = [None if np.isnan(x) else float(x) for x in numbers]
         else:
-            columns[field] = [text if field == "group" or not is_no_value(text) else None for text in sheet.text_per_row(position)]
+            columns[field] = [
+                text if field == "group" or not is_no_value(text) else None for text in sheet.text_per_row(position)
+            ]
     groups: dict[str, GroupConfig] = {}
     for row, name in enumerate(columns.pop("group")):
         group = GroupConfig.model_construct(**{field: values[row] for field, values in columns.items()})
@@ -102,7 +108,9 @@ def _from_sheet(sheet: Sheet, table: GroupsTable, population: float | None) -> d
 
 def groups_frame(groups: dict[str, GroupConfig], population: float | None) -> pd.DataFrame:
     """A row per group. Sizes and shares are both filled in where the population is known."""
-    size, share, sd = (np.array([getattr(group, x) for group in groups.values()], float) for x in ("size", "share", "size_sd"))
+    size, share, sd = (
+        np.array([getattr(group, x) for group in groups.values()], float) for x in ("size", "share", "size_sd")
+    )
     if population is None and not np.isnan(size).all():
         raise InputError("survey.population: known sizes need the size of the whole population. Add it.")
     if population is not None:

@@ -59,7 +59,7 @@ def _piled(tally: dict[int, int], value: int) -> bool:
 def _pile_error(sheet: Sheet, read: ReadColumn, value: int, present: list[int]) -> InputError:
     codes = [code for code in present if code == value or code in _USUAL_CODES]
     advice = (
-        "A pile of these, far from the other answers, usually stands for a refusal or \"don't know\". Say which it "
+        'A pile of these, far from the other answers, usually stands for a refusal or "don\'t know". Say which it '
         f"is: `survey.missing_codes: {codes}` or `survey.real_counts: {codes}`."
     )
     return sheet.complain(read.column, np.flatnonzero(read.low == value), advice)

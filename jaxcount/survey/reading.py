@@ -56,7 +56,10 @@ def read_survey(config: SurveyConfig, frame: pd.DataFrame | None = None, table: 
     sheet, ids = rows.identify(rows.filtered(sheet, config), config)
     if not len(sheet):
         raise InputError(f"{sheet.source}: survey.exclude leaves nobody. Shorten it.")
-    read = [read_answers(sheet, position, _coding(config, own)) for position, own in zip(positions, groups.values(), strict=True)]
+    read = [
+        read_answers(sheet, position, _coding(config, own))
+        for position, own in zip(positions, groups.values(), strict=True)
+    ]
     notes = misreads.check_values(sheet, read)
     bounds = np.empty((2, len(read), len(sheet)), np.float32)
     for index, column in enumerate(read):
@@ -65,12 +68,22 @@ def read_survey(config: SurveyConfig, frame: pd.DataFrame | None = None, table: 
     del read, bounds
 
     keep = sheet.cells.index.isin(_settle_total(sheet, misreads.totals_row(answers), config).cells.index)
-    used = {*positions, *(position for name in [config.id, *_replicate_names(sheet, config)] if name for position in sheet.matches(name))}
+    used = {
+        *positions,
+        *(
+            position
+            for name in [config.id, *_replicate_names(sheet, config)]
+            if name
+            for position in sheet.matches(name)
+        ),
+    }
     traits = _traits(sheet, used)
     answers = _settle_zeros(sheet, answers, traits, config, list(groups), notes)
     answered = answers.answered
     if silent := int((keep & ~answered.any(1)).sum()):
-        notes.append(f"{counted(silent, 'respondent')} gave no answer at all and {'was' if silent == 1 else 'were'} left out.")
+        notes.append(
+            f"{counted(silent, 'respondent')} gave no answer at all and {'was' if silent == 1 else 'were'} left out."
+        )
     keep &= answered.any(1)
     if not keep.all():
         sheet, ids, answers = sheet.keep(keep), ids[keep], answers.rows(keep)
@@ -121,7 +134,12 @@ def _traits(sheet: Sheet, used: set[int]) -> dict[str, pd.Series]:
 
 
 def _settle_zeros(
-    sheet: Sheet, answers: Answers, traits: dict[str, pd.Series], config: SurveyConfig, groups: list[str], notes: list[str]
+    sheet: Sheet,
+    answers: Answers,
+    traits: dict[str, pd.Series],
+    config: SurveyConfig,
+    groups: list[str],
+    notes: list[str],
 ) -> Answers:
     if config.zeros == "real":
         return answers
@@ -172,7 +190,9 @@ def _design(sheet: Sheet, config: SurveyConfig) -> tuple[pd.DataFrame, np.ndarra
     for role in ("stratum", "cluster"):
         if name := getattr(config, role):
             position = sheet.find(name, f"survey.{role}")
-            design[role] = read_covariate(sheet, position, CovariateConfig(type="category")).cat.codes.to_numpy(np.int32)
+            design[role] = read_covariate(sheet, position, CovariateConfig(type="category")).cat.codes.to_numpy(
+                np.int32
+            )
             if (design[role] < 0).any():
                 raise InputError(f"{sheet.place(int(design[role].argmin()), name)}: the {role} is blank. Fill it in.")
     replicates = [weights(name, "survey.replicate_weights") for name in _replicate_names(sheet, config)]

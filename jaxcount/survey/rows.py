@@ -30,7 +30,9 @@ def without_filler(sheet: Sheet, answer_columns: Sequence[int]) -> Sheet:
     repeats = rows
     for position in answer_columns:
         if len(repeats):
-            repeats = repeats[stripped(replace(sheet, cells=sheet.cells.iloc[repeats]), position) == sheet.names[position]]
+            repeats = repeats[
+                stripped(replace(sheet, cells=sheet.cells.iloc[repeats]), position) == sheet.names[position]
+            ]
     for position in reversed(range(1, len(sheet.names))):
         if len(rows):
             rows = rows[stripped(replace(sheet, cells=sheet.cells.iloc[rows]), position) == ""]
@@ -97,11 +99,19 @@ def widened(sheet: Sheet, config: SurveyConfig, wanted: Sequence[str]) -> Sheet:
     assert config.long is not None
     if config.id is None:
         raise InputError("survey.long needs survey.id, to tell whose answer each row is.")
-    group, answer = sheet.find(config.long.group, "survey.long.group"), sheet.find(config.long.answer, "survey.long.answer")
+    group, answer = (
+        sheet.find(config.long.group, "survey.long.group"),
+        sheet.find(config.long.answer, "survey.long.answer"),
+    )
     who, people = pd.factorize(stripped(sheet, sheet.find(config.id, "survey.id")))
     asked = sheet.column(group)
     keys = {name_key(name): index for index, name in enumerate(wanted)}
-    which = np.array([keys.get(name_key(text), keys.get(name_key(value), -1)) for value, text in zip(asked.values, asked.shown(), strict=True)])[asked.codes]
+    which = np.array(
+        [
+            keys.get(name_key(text), keys.get(name_key(value), -1))
+            for value, text in zip(asked.values, asked.shown(), strict=True)
+        ]
+    )[asked.codes]
     if absent := [name for index, name in enumerate(wanted) if index not in set(np.unique(which))]:
         advice = nearest(absent[0], filter(None, asked.shown()))
         raise InputError(f'{sheet.source}, column "{asked.name}": no row is about {listing(absent)}. {advice}')
@@ -109,7 +119,9 @@ def widened(sheet: Sheet, config: SurveyConfig, wanted: Sequence[str]) -> Sheet:
     used = np.flatnonzero(which >= 0)
     if (again := pd.Series(who[used] * len(wanted) + which[used]).duplicated().to_numpy()).any():
         row = used[again.argmax()]
-        raise InputError(f'{sheet.place(row)}: "{people[who[row]]}" answers about {wanted[which[row]]} twice. Keep one.')
+        raise InputError(
+            f'{sheet.place(row)}: "{people[who[row]]}" answers about {wanted[which[row]]} twice. Keep one.'
+        )
 
     first = np.unique(who, return_index=True)[1]
     columns, names, labels = [], [], {}

@@ -57,7 +57,9 @@ class Sheet:
             raise InputError(f'{self.source}: there is no column "{name}" ({wanted_for}). {advice}')
         if len(found) > 1:
             places = listing(index + 1 for index in found)
-            raise InputError(f'{self.source}: the header "{name}" is repeated, in columns {places}. Rename all but one.')
+            raise InputError(
+                f'{self.source}: the header "{name}" is repeated, in columns {places}. Rename all but one.'
+            )
         return found[0]
 
     def column(self, position: int) -> Column:

@@ -52,7 +52,10 @@ def starter_config(path: Path, sheet_name: str | None = None) -> str:
     for position, name in enumerate(sheet.names):
         column = sheet.column(position)
         distinct = sum(as_text(value) != "" for value in column.values)
-        role = next((role for role, pattern in _ROLES.items() if role not in roles and re.fullmatch(pattern, folded(name))), None)
+        role = next(
+            (role for role, pattern in _ROLES.items() if role not in roles and re.fullmatch(pattern, folded(name))),
+            None,
+        )
         if not name or not distinct:
             continue
         if role and (role != "id" or distinct > 0.9 * len(sheet)):
@@ -69,9 +72,15 @@ def starter_config(path: Path, sheet_name: str | None = None) -> str:
         elif 1 < distinct <= 12 or re.fullmatch(_TRAIT, folded(name)):
             covariates.append(name)
     if len(groups) < 2:
-        raise InputError(f"{sheet.source}: fewer than two columns look like answers. If each row is one answer, see survey.long in docs/files.md.")
+        raise InputError(
+            f"{sheet.source}: fewer than two columns look like answers. If each row is one answer, see survey.long in docs/files.md."
+        )
 
-    lines = ["# A first guess: check each line. Paths are relative to this config.", "survey:", f"  file: {_quoted(str(path.resolve()))}"]
+    lines = [
+        "# A first guess: check each line. Paths are relative to this config.",
+        "survey:",
+        f"  file: {_quoted(str(path.resolve()))}",
+    ]
     lines += [f"  sheet: {_quoted(sheet_name)}"] if sheet_name else []
     lines += [f"  {role}: {_quoted(name)}" for role, name in roles.items()]
     lines += ["  # population: 10000000  # everyone that the known sizes are part of"]
@@ -82,7 +91,10 @@ def starter_config(path: Path, sheet_name: str | None = None) -> str:
             f"  # Nobody answers 0 in {' '.join(listing(coded).split())}. If those are category codes, say what they mean:",
             "  # answer_codes: {1: 0, 2: 1, 3: 2-5, 4: 6-10, 5: 11+}",
         ]
-    lines += ["  # blank: zero  # if an empty cell means nobody", "  groups:  # put each known size in place of null, and delete what is not a group"]
+    lines += [
+        "  # blank: zero  # if an empty cell means nobody",
+        "  groups:  # put each known size in place of null, and delete what is not a group",
+    ]
     lines += [f"    {_quoted(name)}: null" for name in groups]
     if covariates:
         names = ", ".join(map(_quoted, covariates))

@@ -120,7 +120,9 @@ def build_design(survey: Survey, config: ModelConfig) -> Design:
         chosen = {term for text in texts for term in parsed[text]}
         return np.array([term_of[name] in chosen for name in names], bool)
 
-    wanted = np.array([mask(config.degree_covariates), *(mask(a + b) for a, b in zip(by_group, own_columns, strict=True))])
+    wanted = np.array(
+        [mask(config.degree_covariates), *(mask(a + b) for a, b in zip(by_group, own_columns, strict=True))]
+    )
     masks = _without_collinear(x.T @ x, wanted)
     if redundant := [name for name, lost in zip(names, (wanted & ~masks).any(0), strict=True) if lost]:
         notes.append(f"Left out where other covariates already determine them: {listing(redundant)}.")
@@ -209,7 +211,12 @@ def _like(seen: pd.Series, given: pd.Series | None, count: int) -> pd.Series:
 
 
 def _term_columns(
-    term: Term, every: list[Term], seen: dict[str, pd.Series], new: dict[str, pd.Series], coding: str, fill: bool = False
+    term: Term,
+    every: list[Term],
+    seen: dict[str, pd.Series],
+    new: dict[str, pd.Series],
+    coding: str,
+    fill: bool = False,
 ) -> Columns:
     columns: Columns = {"": np.array(1.0)}
     for factor in term:
@@ -244,7 +251,9 @@ def _factor_columns(factor: Factor, seen: pd.Series, new: pd.Series, coding: str
         result = _TRANSFORMS[factor.function](values) if factor.function else values
     if (bad := ~np.isfinite(result) & ~np.isnan(values)).any():
         advice = f"Use log1p, or list the value under `survey.covariates.{factor.column}.missing_codes`."
-        raise InputError(f'The covariate "{factor}" is not defined where {factor.column} is {values[bad][0]:g}. {advice}')
+        raise InputError(
+            f'The covariate "{factor}" is not defined where {factor.column} is {values[bad][0]:g}. {advice}'
+        )
     return {str(factor): result}
 
 

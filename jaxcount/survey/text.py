@@ -11,7 +11,9 @@ import pandas as pd
 # Words for "no value". "None" is not among them: as an answer it means zero.
 _NO_VALUE = re.compile(r"|\.[a-z]?|-+|\?+|na|n/a|n\.a\.?|#n/a|nan|null|#null!|<na>|missing|\\n")
 _GROUPING = "[ '’_]"
-_POINT = re.compile(rf"[-+]?((\d*|[1-9]\d{{0,2}}((,|{_GROUPING})\d{{2,3}})*(,|{_GROUPING})\d{{3}})(\.\d*)?)(e[-+]?\d+)?")
+_POINT = re.compile(
+    rf"[-+]?((\d*|[1-9]\d{{0,2}}((,|{_GROUPING})\d{{2,3}})*(,|{_GROUPING})\d{{3}})(\.\d*)?)(e[-+]?\d+)?"
+)
 _COMMA = re.compile(rf"[-+]?((\d*|[1-9]\d{{0,2}}((\.|{_GROUPING})\d{{3}})+)(,\d+)?)(e[-+]?\d+)?")
 
 
@@ -66,7 +68,9 @@ def read_numbers(values: Sequence[Any], decimal_comma: bool | None, whole: bool 
     1,234 and 1.234 can each be read two ways. The column's other values settle it; failing that, the need for a
     whole number; failing that, what the file's separator implies.
     """
-    point = np.array(pd.to_numeric(pd.Series([_plain(value) for value in values], dtype=object), errors="coerce"), float)
+    point = np.array(
+        pd.to_numeric(pd.Series([_plain(value) for value in values], dtype=object), errors="coerce"), float
+    )
     point[~np.isfinite(point)] = np.nan
     comma = point.copy()
     for index, value in enumerate(values):

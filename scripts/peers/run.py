@@ -6,7 +6,6 @@ chains × draws × ..., with the seconds of warm-up plus sampling, compilation l
 
 import logging
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -38,6 +37,10 @@ def _stan_data(given: Arrays) -> Arrays:
     }
 
 
+def _child_seconds() -> float:
+    return os.times().children_user + os.times().children_system
+
+
 def cmdstan(given: Arrays) -> Arrays:
     import cmdstanpy
 
@@ -51,13 +54,14 @@ def cmdstan(given: Arrays) -> Arrays:
         stan_file=built / name, stanc_options={"O1": True}, cpp_options={"STAN_NO_RANGE_CHECKS": True}
     )
     with tempfile.TemporaryDirectory() as folder:
-        began = time.perf_counter()
+        began = _child_seconds()
         lengths = {"iter_warmup": int(given["warmup"]), "iter_sampling": int(given["draws"])}
-        fit = model.sample(_stan_data(given), chains, CORES, seed=1, output_dir=folder, show_progress=False, **lengths)
-        whole = time.perf_counter() - began
-        logs = [Path(file).read_text() for file in fit.runset.stdout_files]
-        seconds = sum(float(re.findall(r"([\d.]+) seconds \(Total\)", log)[0]) for log in logs) / min(CORES, chains)
-        found = {name: value.reshape(chains, len(value) // chains, *value.shape[1:]) for name, value in fit.stan_variables().items() if name != "z"}
+        data = _stan_data(given)
+        fit = model.sample(data, chains=chains, parallel_chains=CORES, seed=1, output_dir=folder, show_progress=False, **lengths)
+        # Processor time over cores: never more than the wall time, and blind to other load on the machine.
+        seconds = whole = (_child_seconds() - began) / min(CORES, chains)
+        every = {name: fit.stan_variable(name) for name in {column.partition("[")[0] for column in fit.column_names} if name != "z" and not name.endswith("__")}
+        found = {name: value.reshape(chains, -1, *value.shape[1:]) for name, value in every.items()}
     draws = {"seconds": seconds, "whole": whole, "level": found["beta"], "sigma_degree": found["sigma_alpha"]}
     if family == "barrier":
         return draws | {"log_degree": np.log(found["degree"]), "dispersion": found["rho"] / (1 - found["rho"])}
@@ -93,18 +97,30 @@ def numpyro(given: Arrays) -> Arrays:
 
     def model() -> None:
         half_t = dist.FoldedDistribution(dist.StudentT(3, 0, 2.5))
-        sigmas = [library.sample(name, dist.ImproperUniform(dist.constraints.positive, (), ())) for name in ("sigma_alpha", "sigma_beta")]
+        sigmas = [
+            library.sample(name, dist.ImproperUniform(dist.constraints.positive, (), ()))
+            for name in ("sigma_alpha", "sigma_beta")
+        ]
         library.factor("scales", sum(map(half_t.log_prob, sigmas)))
         mu_beta = library.sample("mu_beta", dist.ImproperUniform(dist.constraints.real, (), ()))
         alpha = library.sample("alpha", dist.Normal(0, sigmas[0]).expand(counts.shape[:1]))
         beta = library.sample("beta", dist.Normal(mu_beta, sigmas[1]).expand(counts.shape[1:]))
         inv_omega = library.sample("inv_omega", dist.Uniform().expand(counts.shape[1:]))
         rate = inv_omega / (1 - inv_omega)
-        library.sample("y", dist.GammaPoisson(jax.numpy.exp(alpha[:, None] + beta) * rate, rate).mask(answered), obs=counts)
+        library.sample(
+            "y", dist.GammaPoisson(jax.numpy.exp(alpha[:, None] + beta) * rate, rate).mask(answered), obs=counts
+        )
 
     def run(warmup: int, draws: int) -> tuple[Arrays, float]:
         method = "vectorized" if on_gpu else "parallel"
-        mcmc = MCMC(NUTS(model), num_warmup=warmup, num_samples=draws, num_chains=chains, chain_method=method, progress_bar=False)
+        mcmc = MCMC(
+            NUTS(model),
+            num_warmup=warmup,
+            num_samples=draws,
+            num_chains=chains,
+            chain_method=method,
+            progress_bar=False,
+        )
         began = time.perf_counter()
         mcmc.run(jax.random.key(1))
         return jax.device_get(mcmc.get_samples(group_by_chain=True)), time.perf_counter() - began
@@ -133,7 +149,9 @@ def nutpie(given: Arrays) -> Arrays:
     lengths = {"tune": int(given["warmup"]), "draws": int(given["draws"]), "chains": int(given["chains"])}
     trace = library.sample(compiled, cores=CORES, seed=1, progress_bar=False, **lengths)
     ended = time.perf_counter()
-    return _base_draws({name: value.to_numpy() for name, value in trace.posterior.data_vars.items()}, ended - ready, ended - began)
+    return _base_draws(
+        {name: value.to_numpy() for name, value in trace.posterior.data_vars.items()}, ended - ready, ended - began
+    )
 
 
 def _networkscaleup_chain(counts: np.ndarray, known: np.ndarray, warmup: int, draws: int, seed: int) -> Arrays:
@@ -149,13 +167,20 @@ def networkscaleup(given: Arrays) -> Arrays:
     from concurrent.futures import ProcessPoolExecutor
     from functools import partial
 
-    chain = partial(_networkscaleup_chain, given["low"].astype(int), given["known"], int(given["warmup"]), int(given["draws"]))
+    chain = partial(
+        _networkscaleup_chain, given["low"].astype(int), given["known"], int(given["warmup"]), int(given["draws"])
+    )
     began = time.perf_counter()
     with ProcessPoolExecutor(CORES) as pool:
         chains = list(pool.map(chain, range(int(given["chains"]))))
     seconds = time.perf_counter() - began
     found = {name: np.array([own[name] for own in chains]) for name in ("alphas", "betas", "omegas", "sigma_alpha")}
-    named = {"alpha": found["alphas"], "beta": found["betas"], "inv_omega": 1 / found["omegas"], "sigma_alpha": found["sigma_alpha"]}
+    named = {
+        "alpha": found["alphas"],
+        "beta": found["betas"],
+        "inv_omega": 1 / found["omegas"],
+        "sigma_alpha": found["sigma_alpha"],
+    }
     return _base_draws(named, seconds, seconds)
 
 

@@ -7,4 +7,7 @@ from jaxcount.model.families.lognormal import Lognormal
 from jaxcount.model.families.negative_binomial import NegativeBinomial
 from jaxcount.model.families.poisson import ErdosRenyi, Poisson
 
-FAMILIES: dict[str, Family] = {family.name: family for family in (NegativeBinomial(), Poisson(), ErdosRenyi(), Lognormal(), Correlated(), Barrier())}
+FAMILIES: dict[str, Family] = {
+    family.name: family
+    for family in (NegativeBinomial(), Poisson(), ErdosRenyi(), Lognormal(), Correlated(), Barrier())
+}

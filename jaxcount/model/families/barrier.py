@@ -34,7 +34,9 @@ class Barrier(Family):
         return (overdispersion - 1) / jnp.maximum(degree - overdispersion, degree / 2)
 
     def log_prior(self, dispersion: Array, priors: Priors) -> Array:
-        return (priors.barrier_a - 1) * jnp.log(dispersion) - (priors.barrier_a + priors.barrier_b) * jnp.log1p(dispersion)
+        return (priors.barrier_a - 1) * jnp.log(dispersion) - (priors.barrier_a + priors.barrier_b) * jnp.log1p(
+            dispersion
+        )
 
     def draw_dispersion(self, key: Array, groups: int, priors: Priors) -> Array:
         return jnp.exp(variates.logit_beta(key, priors.barrier_a, priors.barrier_b, groups))
@@ -65,7 +67,11 @@ class Barrier(Family):
             value += log_relative_sum(ratio, low, high, value)
         if kind == "open":
             positive = jnp.log(-jnp.expm1(at_zero))
-            between = at_zero + jnp.log(ratio(jnp.zeros_like(low))) + log_relative_sum(ratio, jnp.ones_like(low), low - 1, value)
+            between = (
+                at_zero
+                + jnp.log(ratio(jnp.zeros_like(low)))
+                + log_relative_sum(ratio, jnp.ones_like(low), low - 1, value)
+            )
             tail = jnp.where(low > 1, -jnp.expm1(between - positive), 1)
             far = value + log_relative_sum(ratio, low, 5 * low + 20, value)
             value = jnp.where(tail > _FAR_TAIL, positive + jnp.log(tail), far)

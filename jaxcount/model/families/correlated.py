@@ -45,7 +45,9 @@ class Correlated(Lognormal):
         first, second = jax.random.split(key)
         diagonal = 0.5 * (variates.log_gamma(first, _freedom(real_group, priors) / 2) + np.log(2).item())
         normal = jax.random.normal(second, (respondents + len(diagonal), len(diagonal)), diagonal.dtype)
-        return Latent(normal[:respondents], jnp.where(jnp.eye(len(diagonal), dtype=bool), diagonal, normal[respondents:]))
+        return Latent(
+            normal[:respondents], jnp.where(jnp.eye(len(diagonal), dtype=bool), diagonal, normal[respondents:])
+        )
 
     def log_prior_latent(self, latent: Latent, real_group: Array, priors: Priors) -> Array:
         diagonal = jnp.diag(latent.factor)
@@ -71,7 +73,9 @@ class Correlated(Lognormal):
             normal = jnp.dot(normal, root.T, precision=HIGHEST)
         return variates.poisson(counting, degree * rate * jnp.exp(self.cell_effect(normal, dispersion)))
 
-    def given_others(self, latent: Any, degree: np.ndarray, rate: np.ndarray, dispersion: np.ndarray) -> tuple[np.ndarray, ...]:
+    def given_others(
+        self, latent: Any, degree: np.ndarray, rate: np.ndarray, dispersion: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
         n, k = len(degree), dispersion.shape[1]
         factor = latent.factor[:k, :k].astype(float)
         rows = np.tril(factor, -1) + np.diag(np.exp(np.diag(factor)))

@@ -49,7 +49,9 @@ class Lognormal(Family):
     def draw(self, key: Array, degree: Array, rate: Array, dispersion: Array) -> Array:
         mixing, counting = jax.random.split(key)
         mean = degree * rate
-        return variates.poisson(counting, mean * jnp.exp(self.cell_effect(jax.random.normal(mixing, mean.shape, mean.dtype), dispersion)))
+        return variates.poisson(
+            counting, mean * jnp.exp(self.cell_effect(jax.random.normal(mixing, mean.shape, mean.dtype), dispersion))
+        )
 
     def cell_effect(self, normal: Array, dispersion: Array) -> Array:
         """What is added to log(degree × rate) for a standard normal value."""
@@ -95,7 +97,11 @@ def _mass(count: Array, centre: Array, variance: Array) -> tuple[Array, Array, A
 
     peak = count * (centre + mode) - rate - log_factorial(count) - 0.5 * precision * mode * mode
     gap = count - rate
-    return peak + jnp.log(total * step * jnp.sqrt(precision / (2 * jnp.pi))), gap - first, gap * (gap - 2 * first) + second - rate - first
+    return (
+        peak + jnp.log(total * step * jnp.sqrt(precision / (2 * jnp.pi))),
+        gap - first,
+        gap * (gap - 2 * first) + second - rate - first,
+    )
 
 
 def _split_at(count: Array, centre: Array, variance: Array) -> tuple[Array, Array, Array, Array]:

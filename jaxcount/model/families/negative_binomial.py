@@ -42,7 +42,9 @@ class NegativeBinomial(Family):
         return -a * dispersion + (b - 1) * jnp.log(-jnp.expm1(-dispersion))
 
     def draw_dispersion(self, key: Array, groups: int, priors: Priors) -> Array:
-        return jax.nn.softplus(-variates.logit_beta(key, priors.inverse_overdispersion_a, priors.inverse_overdispersion_b, groups))
+        return jax.nn.softplus(
+            -variates.logit_beta(key, priors.inverse_overdispersion_a, priors.inverse_overdispersion_b, groups)
+        )
 
     def terms(self, kind: Kind, low: Array, high: Array, degree: Array, rate: Array, dispersion: Array) -> Terms:
         if kind != "exact":

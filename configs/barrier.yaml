@@ -1,0 +1,8 @@
+# The beta-binomial model of barrier effects.
+survey:
+  file: example/survey.csv
+  id: id
+  groups: example/groups.csv
+  population: 10000000
+model:
+  family: barrier

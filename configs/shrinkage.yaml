@@ -1,0 +1,10 @@
+# Every candidate at once, under a prior that shrinks idle effects to zero.
+survey:
+  file: example/survey.csv
+  id: id
+  groups: example/groups.csv
+  population: 10000000
+model:
+  degree_covariates: [sex, age, x3, x4]
+  group_covariates: [sex, age, x3, x4]
+  shrinkage: true

@@ -1,0 +1,86 @@
+import numpy as np
+import pandas as pd
+
+import jaxcount as jc
+from jaxcount.analysis.selection import stepwise
+from tests.helpers import with_counts
+
+
+def test_effects_cover_the_truth_and_read_as_sentences(simulated_with_covariates, fitted_with_covariates):
+    both = fitted_with_covariates.effects.merge(
+        simulated_with_covariates.effects, on=["kind", "group", "covariate"], suffixes=("", "_true")
+    )
+    assert len(both) == 34
+    assert ((both.effect_low < both.effect_true) & (both.effect_true < both.effect_high)).sum() >= 29
+    row = both.iloc[0]
+    assert row.in_words.startswith(
+        f"Against those with female, respondents with sex male know {row.rate_ratio:.3g} times"
+    )
+
+
+def test_profiles_constants_and_mixing_follow_from_the_effects(fitted_with_covariates):
+    fit = fitted_with_covariates
+    men, women = (fit.predict(sex=sex, age=40).set_index("group").expected for sex in ("male", "female"))
+    effect = fit.posterior["posterior"].dataset.sel(covariate="sex[male]")
+    np.testing.assert_allclose(
+        np.log(men / women).iloc[1:], (effect.degree_effect + effect.group_effect).median(["chain", "draw"]), atol=0.04
+    )
+    expected = fit.predict(pd.DataFrame(fit.survey.covariates)).groupby("group", sort=False).expected.mean()
+    np.testing.assert_allclose(expected.iloc[1:], fit.survey.answers.low.mean(0), rtol=0.2)
+
+    design, first = fit.problem.design, {"chain": 0, "draw": 0}
+    slopes = fit.posterior["posterior"]["group_effect"].isel(first).to_numpy() * design.scale
+    np.testing.assert_allclose(
+        np.exp(fit.posterior["parameters"]["C_psi"].isel(first).to_numpy() + design.x @ slopes.T).mean(0), 1, rtol=1e-4
+    )
+    male = (fit.survey.covariates["sex"] == "male").to_numpy()
+    seen = fit.survey.answers.low[male].sum(0) / fit.survey.answers.low.sum(0)
+    np.testing.assert_allclose(fit.mixing[fit.mixing.level == "male"].share, seen, atol=0.1)
+
+
+def test_a_level_that_knows_nobody_in_a_group_fits(simulated_with_covariates):
+    survey = simulated_with_covariates.survey
+    counts = survey.answers.low.copy()
+    counts[survey.covariates["sex"] == "male", -1] = 0
+    fit = jc.fit(with_counts(survey, counts), progress=False, **simulated_with_covariates.model)
+    assert fit.converged
+    assert fit.effects.query("group == 'hidden_2' and covariate == 'sex[male]'").rate_ratio_high.item() < 0.5
+
+
+def test_stepwise_keeps_real_terms_whole():
+    generator = np.random.default_rng(3)
+    x = generator.standard_normal((2000, 4))
+    gains = stepwise(x, 0.3 * x[:, 1] + generator.standard_normal(2000), {"pair": [0, 1], "idle": [2]})
+    assert gains["pair"] > 100 and gains["idle"] < 0
+
+
+def test_the_study(simulated_with_covariates, command, tmp_path):
+    simulated_with_covariates.save(tmp_path / "survey")
+    assert (
+        command(
+            "select", tmp_path / "survey" / "config.yaml", "--out", tmp_path / "study", "--set", "output.report=false"
+        )[0]
+        == 0
+    )
+    table = pd.read_csv(tmp_path / "study" / "comparison.csv").set_index("model")
+    assert list(table.index) == [
+        "original",
+        "full",
+        "preselected",
+        "post_from_full",
+        "post_from_preselected",
+        "shrinkage",
+    ]
+    assert table["rank"]["original"] == 6
+    assert table.elpd["shrinkage"] > table.elpd["full"]
+    assert table.optimistic.tolist() == [False, False, True, True, True, False]
+
+    terms = pd.read_csv(tmp_path / "study" / "terms.csv").query("model == 'post_from_full' and kind == 'group'")
+    truth = simulated_with_covariates.effects.query("kind == 'group'")
+    real = (truth.effect - truth.groupby("covariate").effect.transform("median")).abs() > 1e-6
+    wanted = set(zip(truth.group[real], truth.covariate[real].str.removesuffix("[male]"), strict=True))
+    kept = set(zip(terms.group[terms.kept], terms.term[terms.kept], strict=True))
+    assert len(kept & wanted) >= 0.6 * len(wanted) and len(kept - wanted) <= 3
+    assert jc.load(tmp_path / "study" / "post_from_full").effects.query("kind == 'group'").in_model.sum() == len(kept)
+    assert command("report", tmp_path / "study")[0] == 0
+    assert "Which covariates matter" in (tmp_path / "study" / "report.html").read_text()

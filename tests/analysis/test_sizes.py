@@ -1,0 +1,102 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import jaxcount as jc
+from jaxcount.analysis.reporting_error import error_quantiles
+from jaxcount.analysis.scaling import Scale
+from jaxcount.analysis.sizes import Shares
+from jaxcount.config.schema import ScalingConfig
+from tests.helpers import with_counts, with_known
+
+INTERVAL = ["size", "size_low", "size_high", "sampling_low", "sampling_high"]
+
+
+def test_the_plain_interval_is_a_t_distribution():
+    errors = np.array([0.3, -0.5, 1.2, 0.1, -0.2, 0.4])
+    found = np.quantile(error_quantiles(errors, np.ones(6), 1, learned=False), (0.025, 0.975))
+    np.testing.assert_allclose(found, stats.t.interval(0.95, 6, scale=np.sqrt((errors**2).mean())), rtol=3e-3)
+
+
+@pytest.mark.parametrize("growth", [0, 1])
+def test_learned_intervals_cover_whether_or_not_errors_grow_with_overdispersion(growth):
+    generator, held, trials = np.random.default_rng(growth), 0, 400
+    for _ in range(trials):
+        omega = np.exp(generator.uniform(0, 2, 16))
+        errors = generator.normal(0, 0.4 * (0.2 + np.log(omega)) ** (growth / 2))
+        low, high = np.quantile(error_quantiles(errors[1:], omega[1:], omega[0], learned=True), (0.025, 0.975))
+        held += low < errors[0] < high
+    assert held / trials == pytest.approx(0.95, abs=3 * np.sqrt(0.95 * 0.05 / trials))
+
+
+@pytest.mark.parametrize("rule", ["pooled", "mean_ratio"])
+def test_a_known_size_touches_neither_its_own_estimate_nor_its_interval(fitted, rule):
+    sizes = fitted.survey.groups.known_size * np.where(np.arange(16) == 3, 40, 1)
+    before = fitted.rescale(rule=rule).groups
+    after = jc.fit(with_known(fitted.survey, sizes), rule=rule, progress=False).groups
+    np.testing.assert_allclose(after.loc[3, INTERVAL].astype(float), before.loc[3, INTERVAL].astype(float), rtol=1e-4)
+    assert abs(after["size"][0] / before["size"][0] - 1) > 0.02
+
+
+def test_a_tiny_hidden_group_is_covered_and_sizes_follow_the_reports(simulated):
+    generator = np.random.default_rng(5)
+    degree, sizes = (
+        np.exp(generator.normal(np.log(600), 0.6, (320, 1))),
+        np.append(generator.uniform(6e4, 1e5, 14), [2e3, 2e4]),
+    )
+    counts = generator.poisson(degree * sizes / 1e7 * np.exp(np.append(generator.normal(0, 0.3, 14), [0, 0])))
+    survey = with_known(with_counts(simulated.survey, counts[:300]), np.append(sizes[:14], [np.nan] * 2))
+    groups = jc.fit(survey, progress=False).groups
+    assert groups.size_low[14] < 2e3 < groups.size_high[14] < sizes[:14].min() / 5
+    assert groups["size"][15] / groups["size"][14] == pytest.approx(
+        counts[:300, 15].sum() / counts[:300, 14].sum(), rel=0.15
+    )
+
+
+def test_too_few_known_groups_give_no_interval(fitted):
+    few = fitted.rescale(groups=["known_1", "known_2", "known_3", "known_4"])
+    assert few.groups.size_low.isna().all() and few.groups.sampling_low.notna().all()
+    assert "cannot be measured on 4 known groups" in " ".join(few.notes)
+
+
+def test_rescaling_equals_refitting(fitted_with_covariates):
+    fit, scaling = fitted_with_covariates, {"rule": "mean_ratio", "groups": [f"known_{k}" for k in range(1, 8)]}
+    again, rescaled = (
+        jc.fit(fit.survey, model=fit.config.model.model_dump(), scaling=scaling, progress=False),
+        fit.rescale(scaling=scaling),
+    )
+    for name in ("groups", "respondents", "effects"):
+        pd.testing.assert_frame_equal(
+            getattr(rescaled, name).select_dtypes("number"),
+            getattr(again, name).select_dtypes("number"),
+            rtol=2e-3,
+            atol=1e-4,
+        )
+
+
+def test_bias_factors_denominators_and_uncertain_sizes(fitted):
+    before = fitted.groups.set_index("group").loc["hidden_1"]
+    bias = {"hidden_1": {"transmission_rate": {"mean": 0.5, "sd": 0.15}, "degree_ratio": 0.8}}
+    after = fitted.rescale(bias=bias, denominators={"hidden_1": 2e6}).groups.set_index("group").loc["hidden_1"]
+    assert after["size"] == pytest.approx(before["size"] / 0.4, rel=0.02)
+    assert after.size_high / after.size_low > 1.3 * before.size_high / before.size_low
+    assert after.prevalence == pytest.approx(after["size"] / 2e6)
+    vague = replace(fitted.survey, groups=fitted.survey.groups.assign(size_sd=fitted.survey.groups.known_size))
+    wider = replace(fitted, survey=vague).rescale().groups.set_index("group").loc["hidden_1"]
+    assert wider.sampling_high / wider.sampling_low > 1.3 * before.sampling_high / before.sampling_low
+
+
+@pytest.mark.parametrize(
+    ("rule", "likeness", "size"),
+    [("correlation", 1, 228.571), ("correlation_squared", 1, 210.526), ("correlation", 0, 200)],
+)
+def test_correlation_rules(rule, likeness, size):
+    groups = pd.DataFrame(
+        {"known_share": [0.001, 0.001, 0.002, np.nan], "known_size": 1.0, "size_sd": np.nan, "kind": ""}
+    )
+    correlation = np.tile(likeness * np.array([0.6, 0.2, -0.3, 1]), (1, 4, 1))
+    shares = Shares(np.array([[0.02, 0.01, 0.06, 0.004]]), Scale.checked(groups, ScalingConfig(rule=rule)), correlation)
+    assert 1e6 * shares.prevalence(3)[0] == pytest.approx(size, abs=1e-3)

@@ -1,0 +1,59 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+import jaxcount as jc
+from jaxcount import cli
+
+SHARED = Path(os.environ.get("JAXCOUNT_SHARED", Path(__file__).parents[2] / "shared"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache(tmp_path_factory):
+    """One cache for all workers and subprocesses, apart from the user's own."""
+    base = tmp_path_factory.getbasetemp()
+    os.environ.setdefault(
+        "JAXCOUNT_CACHE", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
+    )
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not (SHARED / "data").exists():
+        pytest.skip("the real surveys are not here")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def simulated():
+    return jc.simulate(respondents=300, groups=16, seed=1)
+
+
+@pytest.fixture(scope="session")
+def fitted(simulated):
+    return jc.fit(simulated.survey, progress=False)
+
+
+@pytest.fixture(scope="session")
+def simulated_with_covariates():
+    return jc.simulate(respondents=300, groups=16, covariates=2, effect_size=1.0, seed=2)
+
+
+@pytest.fixture(scope="session")
+def fitted_with_covariates(simulated_with_covariates):
+    return jc.fit(simulated_with_covariates.survey, progress=False, **simulated_with_covariates.model)
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Run the command line in this process. Returns the exit status, stdout and stderr."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["jaxcount", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run

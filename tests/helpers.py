@@ -1,0 +1,22 @@
+from dataclasses import replace
+
+import numpy as np
+
+from jaxcount.analysis.diagnostics import monte_carlo_gaps
+from jaxcount.model.table import Answers
+
+
+def with_counts(survey, counts):
+    return replace(survey, answers=Answers.from_counts(counts))
+
+
+def with_known(survey, sizes):
+    sizes = np.asarray(sizes, float)
+    return replace(survey, groups=survey.groups.assign(known_size=sizes, known_share=sizes / survey.population))
+
+
+def assert_same_posterior(first, second, errors=5):
+    """Means and spreads of every reported quantity agree within this many Monte Carlo errors."""
+    for name, draws in first.posterior["posterior"].data_vars.items():
+        gaps = monte_carlo_gaps(draws.to_numpy(), second.posterior["posterior"][name].to_numpy())
+        assert np.abs(gaps).max(initial=0) < errors, name

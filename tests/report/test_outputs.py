@@ -1,0 +1,87 @@
+import base64
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import jaxcount as jc
+from jaxcount.report import folders
+
+HOSTILE = ["<b>x</b>", "$a$", "=1+1", "'=2", "医生/护士", "Médecins", "-", "NA"]
+RELEASED = Path(__file__).parent / "released"
+
+
+@pytest.fixture(scope="module")
+def hostile(simulated_with_covariates):
+    survey = simulated_with_covariates.survey
+    names = HOSTILE + survey.groups.index[len(HOSTILE) :].tolist()
+    groups = survey.groups.set_axis(pd.Index(names, name="group")).assign(label=names)
+    ids = np.array([f"@secret{number:03}" for number in range(300)], object)
+    config = survey.config.model_copy(update={"exclude": ["@secret999"]})
+    return jc.fit(
+        replace(survey, groups=groups, ids=ids, config=config), progress=False, **simulated_with_covariates.model
+    )
+
+
+@pytest.fixture(scope="module")
+def saved(hostile, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("saved") / "run"
+    hostile.save(folder, report=True)
+    return folder
+
+
+def test_a_run_loads_as_it_was_saved(hostile, saved):
+    loaded = jc.load(saved)
+    assert loaded.posterior.equals(hostile.posterior)
+    for name in ("groups", "respondents", "effects", "diagnostics", "mixing"):
+        pd.testing.assert_frame_equal(getattr(loaded, name), getattr(hostile, name), check_dtype=False)
+    assert loaded.survey.fingerprint() == hostile.survey.fingerprint()
+    np.testing.assert_array_equal(loaded.problem.design.x, hostile.problem.design.x)
+    posterior = xr.load_datatree(saved / "posterior.nc")["posterior"]
+    assert posterior["group_effect"].dims == ("chain", "draw", "group", "covariate")
+    assert posterior["covariate"].values.tolist() == ["sex[male]", "age"]
+
+
+def test_formulas_stay_text_in_tables(saved):
+    for path in saved.glob("*.csv"):
+        cells = pd.read_csv(path, dtype=str, header=None).stack().dropna()
+        assert not cells.str.match(r"[=+@]|-(?!\d)").any(), path.name
+
+
+def test_the_report_is_offline_and_names_stay_text(saved, hostile):
+    page = (saved / "report.html").read_text("utf-8")
+    assert "<b>x</b>" not in page + hostile._repr_html_() and "&lt;b&gt;x&lt;/b&gt;" in page
+    assert not re.search(r'(src|href)="(?!data:)', page)
+    images = [ElementTree.fromstring(base64.b64decode(data)) for data in re.findall(r'base64,([^"]+)"', page)]
+    assert len(images) == len(list((saved / "figures").iterdir())) == 9
+    assert set(HOSTILE) <= {text.strip() for text in images[0].itertext()}
+
+
+def test_only_the_marked_files_name_respondents(saved):
+    private = json.loads((saved / "run.json").read_text())["respondent_level_files"]
+    naming = {path.name for path in saved.rglob("*") if path.is_file() and b"secret" in path.read_bytes()}
+    assert naming == {"posterior.nc", "data.nc", "respondents.csv"} <= set(private)
+
+
+def test_a_failed_write_leaves_the_earlier_run(fitted, tmp_path, monkeypatch):
+    fitted.save(tmp_path / "run")
+    monkeypatch.setattr(folders, "write_table", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        fitted.save(tmp_path / "run")
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+    assert jc.load(tmp_path / "run").posterior.equals(fitted.posterior)
+
+
+@pytest.mark.parametrize("folder", sorted(RELEASED.glob("format-*")), ids=lambda path: path.name)
+def test_runs_of_every_released_format_open_whole(folder):
+    fit = jc.load(folder)
+    again = fit.rescale()
+    np.testing.assert_allclose(again.groups["size"], fit.groups["size"], rtol=0.05)
+    np.testing.assert_allclose(again.effects.effect, fit.effects.effect, atol=1e-4)
+    assert len(fit.check().verdicts) == len(fit.groups)

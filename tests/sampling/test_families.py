@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+
+import jaxcount as jc
+
+
+@pytest.mark.parametrize("family", ["lognormal", "correlated", "barrier"])
+def test_each_family_recovers_its_truth_and_reports(family, tmp_path):
+    settings = {"prevalence": (0.004, 0.02), "overdispersion": (2, 5), "correlation": 0.7, "missing": 0.03}
+    simulation = jc.simulate(respondents=250, groups=8, family=family, seed=1, **settings)
+    fit = jc.fit(simulation.survey, family=family, draws=600, progress=False)
+    groups, truth, own = fit.groups, simulation.groups, fit.problem.family.parameter_name
+    assert fit.facts["max_rhat"] < 1.1
+    assert ((groups.sampling_low < truth["size"]) & (truth["size"] < groups.sampling_high)).sum() >= 6
+    assert ((groups[f"{own}_low"] < truth[own]) & (truth[own] < groups[f"{own}_high"])).sum() >= 6
+    if family == "correlated":
+        draws, apart = fit.posterior["posterior"]["correlation"].to_numpy(), ~np.eye(8, dtype=bool)
+        true = simulation.correlation.set_index("group").to_numpy()
+        assert (np.abs(draws.mean((0, 1)) - true)[apart] / draws.std((0, 1))[apart]).max() < 3.5
+        assert draws.mean((0, 1))[apart & (true > 0)].mean() > 0.45
+        assert fit.rescale(rule="correlation").groups["size"].notna().all()
+    fit.save(tmp_path / "run", report=True)
+    assert fit.check().verdicts.flagged.sum() == 0
+    assert jc.load(tmp_path / "run").posterior.equals(fit.posterior)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"family": "barrier", "rule": "mean_ratio"}, "barrier takes its scale"),
+        ({"rule": "correlation"}, "needs model.family: correlated"),
+        ({"family": "correlated", "proposal": "random_walk"}, "cannot move the cell effects"),
+        ({"shrinkage": True}, "acts on group effects"),
+        ({"family": "lognormale"}, 'Did you mean "lognormal"'),
+    ],
+)
+def test_senseless_combinations_are_refused_by_name(simulated, settings, message):
+    with pytest.raises(jc.InputError, match=message):
+        jc.fit(simulated.survey, progress=False, **settings)

@@ -1,0 +1,174 @@
+"""Geweke's joint-distribution test.
+
+Many chains start from the prior, and each alternates a fresh table of answers with one sweep. If the sweep leaves the
+posterior alone, they still follow the prior at the end. They are independent, so plain z-tests apply.
+"""
+
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxcount import core
+from jaxcount.model import density
+from jaxcount.model.variates import make_key
+from jaxcount.sampling import start, warmup
+
+CHAINS, SWEEPS, N, K = 4000, 25, 6, 4
+PRIORS = core.Priors(
+    mu_level_mean=0.2,
+    mu_level_sd=0.4,
+    sigma_degree_scale=0.6,
+    sigma_level_scale=0.5,
+    sigma_df=30,
+    inverse_overdispersion_a=3,
+    inverse_overdispersion_b=2,
+    mu_effect_sd=0.3,
+    sigma_effect_df=10,
+    group_effect_sd=0.5,
+    shrinkage_scale=0.3,
+    cell_sd_scale=0.5,
+    barrier_a=2,
+    barrier_b=100,
+    mu_degree_mean=5,
+    mu_degree_sd=0.3,
+)
+X = np.array([[1, 0, 1, 0, 1, 0], [0.9, -0.3, 0.1, 0.6, -0.8, 0.2]]).T
+COVARIATES = {
+    "covariates": X - X.mean(0),
+    "degree_terms": np.array([True, False]),
+    "group_terms": np.array([[1, 1], [1, 0], [1, 1], [0, 1]], bool),
+}
+
+
+def recorded(counts, ranges):
+    """One answer is missing; with `ranges`, the last group is asked as 0, 1-2, 3+."""
+    low, high = counts, counts
+    if ranges:
+        last = counts[:, -1]
+        low = low.at[:, -1].set(jnp.select([last < 1, last < 3], [0.0, 1.0], 3.0))
+        high = high.at[:, -1].set(jnp.select([last < 1, last < 3], [0.0, 2.0], jnp.inf))
+    return low.at[0, 0].set(0), high.at[0, 0].set(jnp.inf)
+
+
+def with_answers(model, low, high):
+    """The dense layout of new answers, inside a jitted function."""
+    first = model.cell_family.first_listed_count
+    used = {
+        "exact": (low == high) & (low >= (first or 0)),
+        "closed": (low < high) & (high < jnp.inf),
+        "open": (low > 0) & (high == jnp.inf),
+    }
+    cells = tuple(
+        replace(
+            own,
+            low=jnp.where(used[own.kind], low, 0),
+            high=jnp.where(used[own.kind] & (high < jnp.inf), high, 0),
+            used=used[own.kind],
+        )
+        for own in model.table.cells
+    )
+    ties, table = jnp.where((low == high) & (first is not None), low, 0), model.table
+    table = table._replace(
+        cells=cells,
+        respondent_ties=ties.sum(1),
+        group_ties=ties.sum(0),
+        covariate_ties=jnp.dot(ties.T, table.patterns.covariates, precision="highest"),
+        ties=None if table.ties is None else ties,
+        floor=None if table.floor is None else low.max(1),
+    )
+    return replace(model, table=table)
+
+
+def largest_z(family, options=core.Options(), ranges=False, priors=PRIORS, **choices):  # noqa: B008
+    answers = core.Answers(*map(np.asarray, recorded(jnp.arange(N * K, dtype=np.float32).reshape(K, N).T % 5, ranges)))
+    model = core.build_model(answers, family, priors=priors, dense=True, **choices)
+    draw_prior = jax.jit(jax.vmap(lambda key: core.draw_prior(key, model)))
+    first = draw_prior(jax.random.split(make_key(1), CHAINS))
+    precision = np.broadcast_to(6 * np.eye(model.free.shape[1]), (K, *[model.free.shape[1]] * 2))
+    begin = start.Start(jax.tree.map(lambda leaf: np.asarray(leaf[0]), first), np.full(N, 3.0), precision)
+    known = warmup.first_adaptation(begin, model, options.random_walk)._replace(sigma_degree=0.5)
+    if known.leapfrog is not None:
+        known = known._replace(leapfrog=known.leapfrog._replace(step=0.3))
+    tuning = warmup.tuning_for(known, model, options.random_walk)
+
+    def alternate(p, key):
+        drawing, sweeping = jax.random.split(key)
+        point = density.cell_point(model, p)
+        degree, rate = jnp.broadcast_arrays(jnp.exp(point.log_degree)[:, None], point.rates(model.table.covariates))
+        given = with_answers(model, *recorded(model.cell_family.draw(drawing, degree, rate, point.dispersion), ranges))
+        return core.sweep(sweeping, core.state_at(given, p), given, tuning, options)[0].parameters, None
+
+    def features(p):
+        point = core.point_of(model, p)
+        residual = (p.log_degree - density.expected_log_degree(model, p)) * jnp.exp(-p.log_sigma_degree)
+        parts = [
+            p.log_degree[:2],
+            residual[:2] * model.family.degrees_vary,
+            point.log_rate,
+            point.group_effect,
+            p.mu_degree,
+            p.mu_level,
+        ]
+        parts += [
+            jnp.log(point.dispersion + 1e-3),
+            p.degree_effect * model.degree_terms,
+            p.mu_effect,
+            point.correlation,
+        ]
+        parts += [
+            p.log_sigma_degree,
+            p.log_sigma_level,
+            p.log_sigma_effect,
+            p.shrinkage,
+            p.latent and p.latent.normal[0],
+        ]
+        return jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(parts)])
+
+    chain = jax.jit(jax.vmap(lambda p, key: jax.lax.scan(alternate, p, jax.random.split(key, SWEEPS))[0]))
+    last, fresh = chain(first, jax.random.split(make_key(2), CHAINS)), draw_prior(jax.random.split(make_key(3), CHAINS))
+    measure = jax.jit(jax.vmap(features))
+    before, after, prior = (np.asarray(measure(p), float) for p in (first, last, fresh))
+    varies = prior.std(0) > 1e-4
+    moved = (np.abs(before - after) > 1e-3)[:, varies].mean(0)
+    assert np.sort(moved)[1] > 0.5, "a kernel that stands still would pass"
+    z = []
+    for low, high in ((0, 0.5), (0.25, 0.75), (0, 0.1), (0.9, 1)):
+        ends = np.quantile(prior, (low, high), axis=0)
+        inside = ((after >= ends[0]) & (after <= ends[1])).mean(0)
+        z.append((inside - (high - low))[varies] / np.sqrt(2 * (high - low) * (1 - high + low) / CHAINS))
+    return np.abs(z).max()
+
+
+CASES = {
+    "base": ("negative_binomial", {}),
+    "covariates, ranges and stretch": (
+        "negative_binomial",
+        {"options": core.Options(stretch=True), "ranges": True, **COVARIATES},
+    ),
+    "shrinkage": ("poisson", {"shrinkage": True, **COVARIATES}),
+    "random walk": ("negative_binomial", {"options": core.Options(random_walk=True), **COVARIATES}),
+    "erdos_renyi": ("erdos_renyi", {"options": core.Options(stretch=True), **COVARIATES}),
+    "lognormal": ("lognormal", {}),
+    "correlated": ("correlated", COVARIATES),
+    "barrier": ("barrier", {"priors": PRIORS._replace(mu_level_mean=-4.8), **COVARIATES}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_sweep_keeps_the_joint_distribution(case):
+    family, settings = CASES[case]
+    assert largest_z(family, **settings) < 4.2
+
+
+def test_a_dropped_jacobian_is_caught(monkeypatch):
+    whole = density.log_prior_groups
+
+    def without_jacobian(model, parameters):
+        dispersion, pace = density.dispersion_at(model, parameters.groups[:, density.DISPERSION])
+        return whole(model, parameters) - jnp.log(dispersion * pace)
+
+    monkeypatch.setattr(density, "log_prior_groups", without_jacobian)
+    assert largest_z("negative_binomial") > 10

@@ -1,0 +1,66 @@
+from pathlib import Path
+
+import pytest
+
+import jaxcount as jc
+from jaxcount.api import survey_for
+from jaxcount.config.loading import load_config
+from jaxcount.problem import Problem
+
+CONFIGS = Path(__file__).parents[1] / "configs"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def run(text, *settings):
+        (tmp_path / "config.yaml").write_text(text)
+        return load_config(tmp_path / "config.yaml", settings)
+
+    return run
+
+
+def test_yaml_traps(load, tmp_path):
+    config = load(
+        "survey:\n  file: a.csv\n  groups: {no: {share: 1e-3}, 2019: 010, big: '1,000,000'}\n", "sampler.seed=7"
+    )
+    assert {name: group.share or group.size for name, group in config.survey.groups.items()} == {
+        "no": 1e-3,
+        "2019": 10,
+        "big": 1e6,
+    }
+    assert config.survey.file == str(tmp_path / "a.csv")
+    assert config.sampler.seed == 7
+
+
+BOMB = "a0: &a0 [1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
+    f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] * 8)}]\n" for i in range(1, 12)
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("sampler: {seed: 1, seed: 2}", "line 1.*duplicate key"),
+        ("sampler: {chains: true}", "sampler.chains: should be a number"),
+        ("sampler: {chians: 2}", 'unknown key "sampler.chians". Did you mean "chains"'),
+        ("survey: {groups: {a: {colum: b}}}", 'Did you mean "column"'),
+        ("seed: 2", "Did you mean s.*seed"),
+        ("survey: !!python/object/apply:os.getcwd []", "not valid YAML"),
+        ("estimates: {bias: {a: {transmission_rate: 1.5}}}", "at most 1"),
+        ("", "not a config"),
+        (BOMB, "aliases"),
+    ],
+)
+def test_bad_configs(load, text, message):
+    with pytest.raises(jc.InputError, match=f"config.yaml.*{message}"):
+        load(text)
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(set(CONFIGS.glob("*.yaml")) - {CONFIGS / f"{name}.yaml" for name in ("rwanda", "singapore", "gss")}),
+    ids=lambda path: path.stem,
+)
+def test_shipped_configs_are_ready_to_fit(path):
+    config = load_config(path)
+    assert len(Problem.of(survey_for(config), config).survey.ids) == 1000
