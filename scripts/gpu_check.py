@@ -41,7 +41,9 @@ with tempfile.TemporaryDirectory() as name:
         rows[f"{chains} chains on {run.pop('record')['device']}"] = run
     for options.chains in options.numpyro_chains if "numpyro" in parts else ():
         config = load_config(options.real)
-        rows[f"NumPyro, {options.chains} chains"] = run_peer("numpyro", Problem.of(survey_for(config), config), options, folder)
+        rows[f"NumPyro, {options.chains} chains"] = run_peer(
+            "numpyro", Problem.of(survey_for(config), config), options, folder
+        )
     print(shown(pd.DataFrame.from_dict(rows, orient="index")), flush=True)
     if "million" in parts:
         config = simulated(folder, "survey", respondents=1_000_000, groups=50, **SPARSE)

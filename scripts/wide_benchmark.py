@@ -42,7 +42,9 @@ def arithmetic_seconds(config: Path) -> float:
         low, high = (bound.ravel()[:4096] for bound in (cells.low, cells.high))
 
         def evaluate(_: int, rate: jax.Array, kind: Any = cells.kind, low: Any = low, high: Any = high) -> jax.Array:
-            return 0.01 + 1e-9 * sum(jax.tree.leaves(model.cell_family.terms(kind, low, high, 0 * rate + 300, rate, 0 * rate + 0.1)))
+            return 0.01 + 1e-9 * sum(
+                jax.tree.leaves(model.cell_family.terms(kind, low, high, 0 * rate + 300, rate, 0 * rate + 0.1))
+            )
 
         repeat = jax.jit(lambda rate, evaluate=evaluate: jax.lax.fori_loop(0, 200, evaluate, rate))
         repeat(0 * low + 0.01).block_until_ready()
@@ -56,7 +58,9 @@ def stages(config: Path, folder: Path, *settings: str, floor: bool = False) -> d
     run = run_fit(config, ["output.report=false", *settings], folder / "run", folder / "cache")
     record, lanes = run["record"], min(cores(), 4)
     sweep = record["seconds"]["sampling"] / record["sweeps"] * lanes / 4
-    row = {name: record["seconds"].get(name) for name in STAGES} | {name: run[name] for name in ("whole", "peak_mb", "ess_per_second")}
+    row = {name: record["seconds"].get(name) for name in STAGES} | {
+        name: run[name] for name in ("whole", "peak_mb", "ess_per_second")
+    }
     row |= {"sweeps": record["sweeps"], "converged": record["converged"], "ms_per_sweep": 1000 * sweep}
     return row | ({"floor": arithmetic_seconds(config) / sweep} if floor else {})
 
@@ -78,7 +82,10 @@ def real(folder: Path, options: argparse.Namespace) -> Iterator[tuple[str, dict[
 def families(folder: Path, options: argparse.Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
     for family in jc.core.FAMILIES:
         for kind, settings in ANSWERS.items():
-            yield f"{family}, {kind}", stages(simulated(folder, "survey", respondents=500, groups=16, family=family, **settings), folder)
+            yield (
+                f"{family}, {kind}",
+                stages(simulated(folder, "survey", respondents=500, groups=16, family=family, **settings), folder),
+            )
 
 
 def commands(folder: Path, options: argparse.Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -96,7 +103,10 @@ def commands(folder: Path, options: argparse.Namespace) -> Iterator[tuple[str, d
         ["experiment", config, "--set=grid={sampler.seed: [1, 2, 3]}", "--out", folder / "grid"],
     ):
         first, again = (run_command(arguments, folder / "cache") for _ in range(2))
-        yield f"jaxcount {arguments[0]}", {"first": first["whole"], "again": again["whole"], "peak_mb": first["peak_mb"]}
+        yield (
+            f"jaxcount {arguments[0]}",
+            {"first": first["whole"], "again": again["whole"], "peak_mb": first["peak_mb"]},
+        )
     fit = jc.load(run)
     calls = {
         "fit": lambda: jc.fit(config, progress=False),

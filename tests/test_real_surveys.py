@@ -80,19 +80,21 @@ def test_scale_up_reproduces_networkreporting(shared):
     known = groups.group[groups.known_size.notna()]
     frame[known] = frame[known].clip(upper=30)
 
-    def mle(**design):
+    def mle(frame, **design):
         table = jc.scaleup(jc.Survey.from_frame(frame, groups, population=1e7, **design)).groups
         return table[table.estimator == "mle"].set_index("group")
 
-    plain = mle()
+    # That package drops the one row with a gap, except for the hold-out, where it counts the gap as 0.
+    complete = frame.dropna(subset=known)
+    plain, held_out = mle(complete), mle(frame.fillna(0))
     expected = [1164, 243_514.1415, 47_800.0987, 1397.69]
     np.testing.assert_allclose(
         plain.loc["clients", ["total_ties", "total_degree", "size", "killworth_se"]].astype(float), expected, rtol=3e-6
     )
     np.testing.assert_allclose(
-        plain["size"][["widower", "priest", "nsengimana"]], [58_707.754, 14_830.559, 35_697.293], rtol=1e-7
+        held_out["size"][["widower", "priest", "nsengimana"]], [58_707.754, 14_830.559, 35_697.293], rtol=1e-7
     )
-    weighted = mle(weight="weight", stratum="region", cluster="cluster").loc["clients"]
+    weighted = mle(complete, weight="weight", stratum="region", cluster="cluster").loc["clients"]
     assert weighted["size"] == pytest.approx(35_102.162, rel=1e-7)
     # The published ends come from 100 replicates, which fix each to about 1,100.
     np.testing.assert_allclose([weighted.sampling_low, weighted.sampling_high], [28_597, 43_942], atol=2500)

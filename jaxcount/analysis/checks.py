@@ -117,6 +117,11 @@ def _shapes(tables: TableChecks, groups: np.ndarray) -> pd.DataFrame:
         # Rare events can be absent from every replicate, which would make one of them look infinitely surprising.
         gap = arcsine(own, total) - arcsine(replicates, total).mean(0)
         parts.append(rows.assign(z=np.sign(gap) * np.minimum(rows.z.abs(), np.abs(gap) / 0.7)))
+    # A fit absorbs extra zeros by raising the overdispersion, and then expects too many 1s and 2s beside them.
+    small, small_again = (np.maximum(found.histogram[..., :3, :].sum(-2), 1) for found in (seen, again))
+    among_small = seen.histogram[0] / small, again.histogram[:, 0] / small_again
+    rows = _rows(groups, "zeros_among_small", *among_small, lambda share: arcsine(share, small))
+    parts.append(rows.assign(flagged=rows.flagged & (rows.z > 0))[small >= 20])
     enough = tables.positive >= 10
     for name in ("spread", "largest"):
         rows = _rows(groups, name, getattr(seen, name), getattr(again, name), lambda value: np.log(value + 0.1))

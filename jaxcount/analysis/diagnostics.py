@@ -110,14 +110,15 @@ def _ess(halves: Any) -> Any:
     on_device = isinstance(halves, jax.Array)
     xp, fft = (jnp, jnp.fft) if on_device else (np, scipy.fft)
     _, chains, length = halves.shape
+    last_pair = max((length - 3) // 2, 0)
     means, size = halves.mean(2), scipy.fft.next_fast_len(2 * length, real=True)
     spectrum = fft.rfft(halves - means[..., None], size)
-    covariance = fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(1), size)[:, : length // 2 * 2] / length
+    covariance = fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(1), size)[:, : 2 * last_pair + 2] / length
     within = covariance[:, :1] * length / (length - 1)
     correlation = 1 - (within - covariance) / (covariance[:, :1] + means.var(1, ddof=1)[:, None])
-    even = xp.where(xp.arange(length // 2) == 0, 1, correlation[:, ::2])
-    pairs = even + correlation[:, 1::2]
+    even = xp.where(xp.arange(last_pair + 1) == 0, 1, correlation[:, ::2])
+    pairs = xp.where(xp.arange(last_pair + 1) < last_pair, even + correlation[:, 1::2], 0)
     falling = jax.lax.cummin(pairs, 1) if on_device else np.minimum.accumulate(pairs, 1)
-    last = xp.take_along_axis(even, (falling > 0).sum(1, keepdims=True).clip(max=length // 2 - 1), axis=1)[:, 0]
+    last = xp.take_along_axis(even, (falling > 0).sum(1, keepdims=True), axis=1)[:, 0]
     time = 2 * xp.maximum(falling, 0).sum(1) - 1 + xp.maximum(last, 0)
     return chains * length / xp.maximum(time, 1 / math.log10(chains * length))

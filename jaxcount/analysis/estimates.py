@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import gammaincinv
 
 from jaxcount.analysis.cells import completed, one_draw, table_inputs
 from jaxcount.analysis.domains import Domain, find_domains, make_up_the_whole
@@ -76,9 +77,10 @@ def estimate(
                 instead = {int(group): _sum_over(domains, local, group) / survey.population for group in hidden}
 
     denominators = by_group(survey.groups.index, config.estimates.denominators, "estimates.denominators")
-    sizes = with_sizes(
-        prevalence_table(shares, overdispersion, config.estimates, instead), survey.population, denominators
-    )
+    rows = np.array(prevalence_table(shares, overdispersion, config.estimates, instead))
+    if not survey.has_design:
+        rows[:, [1, 3]] *= _lowering(survey, reported)[:, None]
+    sizes = with_sizes(rows, survey.population, denominators)
     table = pd.concat([describe_groups(survey, scale, slice(None)), sizes], axis=1)
     table = table.assign(overdispersion=overdispersion, overdispersion_low=low, overdispersion_high=high)
     if name := renormaliser.family.parameter_name:
@@ -103,6 +105,17 @@ def describe_groups(survey: Survey, scale: Scale, rows: np.ndarray | slice) -> p
     table = scale.groups[["label", "kind", "known_size", "known_share"]].reset_index()
     counts = {"n_answered": answers.answered.sum(0), "n_positive": positive, "few_answers": positive < FEW_POSITIVE}
     return table.assign(sets_scale=scale.members & (not scale.relative), **counts)
+
+
+def _lowering(survey: Survey, reported: Draws) -> np.ndarray:
+    """For a group with very few positive answers, the factor that takes its lower limits down to what they alone say.
+
+    There the prior pulls the size towards the other groups', and a hidden group may be far smaller than any of them.
+    """
+    answers = survey.answers
+    least = gammaincinv(answers.low.sum(0, dtype=float) + 0.5, 0.025) / answers.answered.mean(0)
+    modelled = np.exp(np.quantile(reported["log_total"].astype(float), 0.025, axis=0))
+    return np.where((answers.low > 0).sum(0) < FEW_POSITIVE, np.minimum(least / modelled, 1), 1)
 
 
 def _mean_degree(renormaliser: Renormaliser, reported: Draws) -> np.ndarray:

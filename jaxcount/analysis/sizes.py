@@ -121,7 +121,9 @@ def intervals(estimate: float, draws: np.ndarray, noise: np.ndarray | None, bias
     return [estimate / middle, *ends, *np.quantile(draws, _ENDS) / middle]
 
 
-def with_sizes(rows: list[list[float]], population: float | None, denominators: np.ndarray) -> pd.DataFrame:
+def with_sizes(
+    rows: list[list[float]] | np.ndarray, population: float | None, denominators: np.ndarray
+) -> pd.DataFrame:
     """Sizes beside the prevalences. A group with a denominator of its own has its prevalence against that."""
     names = ["prevalence", "prevalence_low", "prevalence_high", "prevalence_sampling_low", "prevalence_sampling_high"]
     prevalence = pd.DataFrame(np.minimum(rows, 1), columns=names)

@@ -15,6 +15,8 @@ def _faults(family: str, flagged: pd.DataFrame) -> Iterator[tuple[str, str]]:
     """Each fault in one group, with a remedy."""
     above = set(flagged.statistic[flagged.z > 0])
     named = set(flagged.statistic)
+    if "zeros_among_small" in above:
+        above.add("share_0")
     wider = (
         "model.family: negative_binomial"
         if family in _NO_OVERDISPERSION

@@ -94,9 +94,8 @@ def _exposure(table: Table, point: Point) -> Array:
     """For each respondent, the sum of the rates of the groups that they answered."""
     patterns = table.patterns
     rates = point.rates(patterns.covariates)
-    if len(rates) == 1:
-        return patterns.spread(jnp.dot(patterns.asked, rates[0], precision=HIGHEST))
-    return patterns.spread((patterns.asked * rates).sum(1))
+    total = jnp.dot(patterns.asked, rates[0], precision=HIGHEST) if len(rates) == 1 else (patterns.asked * rates).sum(1)
+    return jnp.where(table.real_respondent, patterns.spread(total), 0)
 
 
 def _expected(table: Table, point: Point) -> Array:

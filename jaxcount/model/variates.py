@@ -14,9 +14,9 @@ from jaxcount.model.special import stirling_error
 _SEARCHED_RATE, _STEPS_AT_ONCE = 10.0, 8
 
 
-def make_key(seed: int | Array) -> Array:
-    """A Philox key: on a CPU it is four times as fast as JAX's default generator."""
-    return jax.random.key(seed, impl="philox4x32")
+def make_key(seed: int | Array, sharded: bool = False) -> Array:
+    """A key for a generator three or four times as fast on a CPU as JAX's default. JAX 0.10 cannot shard Philox."""
+    return jax.random.key(seed, impl="threefry4x32" if sharded else "philox4x32")
 
 
 def log_gamma(key: Array, shape: Array) -> Array:

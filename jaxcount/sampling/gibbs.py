@@ -72,7 +72,7 @@ def sweep(key: Array, state: State, model: Model, tuning: Tuning, options: Optio
     if model.shrinkage:
         p = hyperparameters.move_shrinkage(noise["local"], noise["shared"], p, model)
     if family.needs_rescaling:
-        p = hyperparameters.recentre(p)
+        p = hyperparameters.recentre(p, model)
     return State(p, state.terms), feedback
 
 
@@ -88,7 +88,7 @@ def _walk_each_coordinate(
     def walk_groups(state: State, column: Array) -> tuple[State, Secant]:
         own = Noise(noise["groups"].normal, noise["groups"].log_uniform[:, column])
         state, secant = blocks.move_groups(own, state, model, tuning, root * (jnp.arange(width) == column))
-        share = model.free[:, column] / jnp.maximum(model.free.sum(1), 1)
+        share = jnp.take(model.free, column, axis=1) / jnp.maximum(model.free.sum(1), 1)
         return state, secant._replace(accepted=secant.accepted * share)
 
     count = len(noise["stretch"].normal)

@@ -15,9 +15,9 @@ from jaxcount.model import density
 from jaxcount.model.density import Model, Parameters
 from jaxcount.sampling.metropolis import Noise, accepts, choose
 
-_LENGTH, _MOST_STEPS, _ACCEPTANCE = 3.0, 200, 0.8
+_LENGTH, _MOST_STEPS, _ACCEPTANCE = 6.0, 300, 0.8
 # The few group parameters are several times freer than their curvature says, since the cell effects give way.
-_GROUP_FREEDOM = 2.5
+_GROUP_FREEDOM = 2.2
 
 
 class Position(NamedTuple):

@@ -38,11 +38,11 @@ def draw_means(noise: Noise, p: Parameters, model: Model) -> Parameters:
     return p._replace(mu_level=mu_level, mu_effect=mu_effect)
 
 
-def recentre(p: Parameters) -> Parameters:
+def recentre(p: Parameters, model: Model) -> Parameters:
     """Put μ_α back at zero, along the direction that neither the likelihood nor the prior can see."""
     return p._replace(
-        log_degree=p.log_degree - p.mu_degree,
-        groups=p.groups.at[:, RATE].add(p.mu_degree),
+        log_degree=p.log_degree - p.mu_degree * model.table.real_respondent,
+        groups=p.groups.at[:, RATE].add(p.mu_degree * model.table.real_group),
         mu_level=p.mu_level + p.mu_degree,
         mu_degree=jnp.zeros_like(p.mu_degree),
     )

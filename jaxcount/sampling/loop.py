@@ -39,11 +39,15 @@ def make_sampler(
     n, draws = len(answers.low), config.draws or _first_goal(config)
     streaming = n > _ALWAYS_WHOLE and n * draws * config.chains * placement.dtype().itemsize > config.memory_mb * 1e6
     tracked = np.linspace(0, n - 1, _TRACKED if streaming else n).round().astype(np.int32)
+    kind: type[Sampler]
     if config.method == "nuts":
-        return NutsSampler(model, answers, config, placement, Plan(10, streaming), tracked, watch)
-    length = (10 if n < 200_000 else 25) if streaming else 125 if n * config.chains < 100_000 else 50
-    length = min(length, 125 // model.family.work**2 + 7) if model.family.work > 1 and n > 1000 else length
-    return GibbsSampler(model, answers, config, placement, Plan(length, streaming), tracked, watch)
+        kind, length = NutsSampler, 10
+    elif streaming:  # each chunk leaves a snapshot
+        kind, length = GibbsSampler, 10 if n < 200_000 else 25
+    else:  # a chunk takes about a second at most, so that the bar moves and Ctrl-C is heard
+        slow = n * config.chains > 100_000 or (model.family.work > 1 and n > 500)
+        kind, length = GibbsSampler, 25 if slow else 125
+    return kind(model, answers, config, placement, Plan(length, streaming, placement.split is not None), tracked, watch)
 
 
 def _first_goal(config: SamplerConfig) -> int:

@@ -22,6 +22,7 @@ class Plan(NamedTuple):
 
     length: int
     streaming: bool  # only some respondents' draws are kept, and everyone's moments
+    sharded: bool
 
 
 class Chunk(NamedTuple):
@@ -102,7 +103,7 @@ def run_chunk(
     tracked: Array,
 ) -> tuple[Any, Any, Chunk]:
     """Up to `plan.length` steps of one chain. Returns the last state, the steps' summed feedback, and the draws."""
-    chain_key = jax.random.fold_in(make_key(clock.seed), chain)
+    chain_key = jax.random.fold_in(make_key(clock.seed, plan.sharded), chain)
     keys = jax.vmap(lambda index: jax.random.fold_in(chain_key, clock.first + index))(jnp.arange(plan.length))
     origin = parameters_of(state).log_degree
 

@@ -48,7 +48,7 @@ def moments(model: Model, answers: Answers) -> Moments:
         if model.family.degrees_vary:
             degree = (seen + 1 / variance) / (expected + 1 / variance)
         squares = (1 / degree) @ counts**2 / mean - 2 * ties + exposure * mean
-        overdispersion = np.clip(squares / (answered.sum(0) + 1), 1.1, 200)
+        overdispersion = np.clip(squares / (answered.sum(0) + 1), 1.1, 20)
         if model.family.has_dispersion:
             weight = (1 / overdispersion).astype(np.float32)
     log_degree = np.log(degree)
@@ -57,7 +57,8 @@ def moments(model: Model, answers: Answers) -> Moments:
     if not model.family.needs_rescaling:
         known = ~np.asarray(model.free)[: len(ties), RATE]
         mu_degree = centre + np.log(mean[known].sum() / np.exp(model.known_level[: len(ties)][known]).sum())
-        log_degree = np.maximum(log_degree, np.log(1.2 * answers.low.max(1) + 1) + centre - mu_degree)
+        # A degree just above one wild answer is a poor local mode, so start well clear of it.
+        log_degree = np.maximum(log_degree, np.log(2.5 * answers.low.max(1) + 1) + centre - mu_degree)
     rows, columns = len(model.table.real_respondent), len(model.table.real_group)
 
     def per_group(values: np.ndarray) -> np.ndarray:
@@ -163,7 +164,7 @@ def spread_out(generator: np.random.Generator, model: Model, start: Start) -> Pa
     moves = model.table.real_respondent & model.family.degrees_vary
     log_degree = p.log_degree + moves * scale * generator.standard_normal(scale.shape)
     if model.table.floor is not None:
-        log_degree = np.maximum(log_degree, np.log(1.05 * model.table.floor + 0.1))
+        log_degree = np.maximum(log_degree, np.log(2 * model.table.floor + 0.1))
     scale = np.minimum(2 * np.diagonal(start.group_precision, axis1=1, axis2=2) ** -0.5, 0.5)
     groups = p.groups + model.free * scale * generator.standard_normal(scale.shape)
     latent = p.latent and p.latent._replace(

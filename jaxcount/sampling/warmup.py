@@ -65,7 +65,7 @@ def learn(known: Adaptation, model: Model, random_walk: bool, feedback: Any, sig
         least = -0.7 * sigma_degree**-2 * model.family.bounded  # near its bound, a degree is freer than its prior
         anchor = 0.2 / (information + sigma_degree**-2)
         information = np.maximum((respondents.bend + anchor * information) / (respondents.travel + anchor), least)
-        information = np.where(respondents.accepted < 0.05, 4 * known.information + 3 * sigma_degree**-2, information)
+        information = np.where(respondents.accepted < 0.15, 4 * known.information + 3 * sigma_degree**-2, information)
     if known.stretching or (random_walk and model.degree_terms.size):
         stretch_step = _adjusted(stretch_step, feedback.stretch_accepted, random_walk)
     return Adaptation(

@@ -1,7 +1,6 @@
 """Opening a table in any supported format."""
 
 import csv
-import io
 import itertools
 import warnings
 import zipfile
@@ -64,8 +63,8 @@ def _read_text(path: Path, options: FileConfig, expected: set[str]) -> Sheet:
     if encoding is None:
         formats = listing(_READERS, 20)
         raise InputError(f"{path}: this is not a text table. Other formats are known by their endings: {formats}.")
-    text = raw.decode(encoding).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    head = text[:2_000_000].split("\n")[:_HEAD_ROWS]
+    text = path.read_text(encoding).removeprefix("\ufeff").rstrip("\x1a")
+    head = text[:2_000_000].split("\n", _HEAD_ROWS)[:_HEAD_ROWS]
     separator = options.separator
     if separator is None:
         # The header alone: decimal commas and titles would mislead.
@@ -90,20 +89,28 @@ def _split_fields(body: str, separator: str, width: int, first_row: int, source:
     import pyarrow.csv
 
     uneven: dict[int, list[str]] = {}
+    names = [str(position) for position in range(width)]
+    data = (body.replace(f'{separator} "', f'{separator}"') if '"' in body else body).rstrip("\n").encode() + b"\n"
 
     def set_aside(row: Any) -> str:
-        uneven[row.number + first_row - 1] = next(csv.reader([row.text], delimiter=separator, skipinitialspace=True))
+        fields = next(csv.reader([row.text], delimiter=separator, skipinitialspace=True))
+        uneven[(row.number or 0) + first_row - 1] = fields
         return "skip"
 
-    names = [str(position) for position in range(width)]
-    table = pyarrow.csv.read_csv(
-        io.BytesIO(body.replace(f'{separator} "', f'{separator}"').encode() + b"\n"),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))),
-    )
+    def split(threads: bool) -> Any:
+        uneven.clear()
+        return pyarrow.csv.read_csv(
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=threads, block_size=1 << 22),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))),
+        )
+
+    table = split(threads=True)
+    if uneven:  # only a single thread can number the rows
+        table = split(threads=False)
     numbers = np.arange(first_row, first_row + len(table) + len(uneven))
     regular = numbers[~np.isin(numbers, list(uneven))]
     if uneven:
@@ -159,7 +166,7 @@ def _read_spreadsheet(path: Path, options: FileConfig, expected: set[str]) -> Sh
         cells = pd.DataFrame(rows[first + 1 :], range(first + 2, len(rows) + 1), range(len(names)), dtype=object)
         return Sheet(source, names, cells, {}, None)
 
-    with CalamineWorkbook.from_path(str(path)) as book:
+    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
         pages = [page for page in map(book.get_sheet_by_name, book.sheet_names) if page.height]
         return _choose({page.name: partial(read, page) for page in pages}, options, expected, path)
 
@@ -196,7 +203,13 @@ def _read_r(path: Path, options: FileConfig, expected: set[str]) -> Sheet:
             object,
         )
 
-    constructors = {**rdata.conversion.DEFAULT_CLASS_MAP, "haven_labelled": labelled}
+    def factor(codes: Any, attributes: Any) -> Any:
+        """The library's own goes cell by cell, which takes a minute on a large file."""
+        merged, levels = pd.factorize(np.asarray(attributes["levels"], object))
+        return pd.Categorical.from_codes(np.append(-1, merged)[np.ma.filled(codes, 0)], levels)
+
+    own = {"haven_labelled": labelled, "factor": factor, "ordered": factor}
+    constructors: Any = {**rdata.conversion.DEFAULT_CLASS_MAP, **own}
     with warnings.catch_warnings(action="ignore"):  # about R classes, such as tibbles, that are data frames anyway
         content = rdata.read_rds(path, constructor_dict=constructors, default_encoding=options.encoding or "utf-8")
 

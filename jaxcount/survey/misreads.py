@@ -70,7 +70,11 @@ def _require_counts(sheet: Sheet, read: ReadColumn, tally: dict[int, int]) -> No
     nobody_says_zero = not (read.high == 0)[read.column.codes].any()
     if read.coding.answers_are_counts or total < 20 or not nobody_says_zero:
         return
-    if max(tally) <= 9 and tally.get(1, 0) >= total / 4 and total > 0.9 * (read.low > 0)[read.column.codes].sum():
+    if (
+        (max(tally) <= 9 or total < 0.8 * len(sheet))
+        and tally.get(1, 0) >= total / 4
+        and total > 0.9 * (read.low > 0)[read.column.codes].sum()
+    ):
         blank = "If a blank means nobody, add `survey.blank: zero`. " if total < len(sheet) else ""
         raise InputError(
             f'{sheet.source}, column "{read.column.name}": answers run from 1 to {max(tally)} and nobody says 0, so '

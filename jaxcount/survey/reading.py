@@ -48,7 +48,9 @@ def read_survey(config: SurveyConfig, frame: pd.DataFrame | None = None, table: 
         twice = [name for name, position in zip(groups, positions, strict=True) if positions.count(position) > 1]
         raise InputError(f"{sheet.source}: the groups {listing(twice)} read the same column. Give each its own.")
 
-    sheet = rows.without_filler(sheet, positions)
+    # With no column but answers, a respondent who knows nobody may have a wholly blank row.
+    blank_is_zero = any(_coding(config, own).blank == "zero" for own in groups.values())
+    sheet = rows.without_filler(sheet, positions, blank_is_zero and len(positions) == sum(map(bool, sheet.names)))
     if not len(sheet):
         raise InputError(f"{sheet.source}: there is a header but no row of answers. Check the file.")
     limits.require_table_within(len(sheet), len(groups), sheet.source)

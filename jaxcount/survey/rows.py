@@ -16,30 +16,34 @@ from jaxcount.survey.text import as_text, name_key, value_key
 _TOTAL = re.compile(r"(grand |column )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
-def stripped(sheet: Sheet, position: int) -> pd.Series:
-    """A column as text, fast even when every value differs."""
-    cells = sheet.cells[position]
+def stripped(sheet: Sheet, position: int, rows: np.ndarray | slice = slice(None)) -> pd.Series:
+    """A column, or some rows of it, as text; fast even when every value differs."""
+    cells = sheet.cells[position].iloc[rows]
     if sheet.typed:
-        return pd.Series(sheet.text_per_row(position), dtype="str")
-    return pd.Series(cells.cat.categories.str.strip().take(cells.cat.codes), dtype="str")
+        return pd.Series(replace(sheet, cells=cells.to_frame()).text_per_row(position), dtype="str")
+    return pd.Series(cells.cat.categories.take(cells.cat.codes), dtype="str").str.strip()
 
 
-def without_filler(sheet: Sheet, answer_columns: Sequence[int]) -> Sheet:
-    """Drop blank rows, lines of notes under or between the rows, and repeats of the header."""
+def _rows_saying(sheet: Sheet, texts: dict[int, str]) -> np.ndarray:
+    """The rows that hold these texts at these positions."""
     rows = np.arange(len(sheet))
-    repeats = rows
-    for position in answer_columns:
-        if len(repeats):
-            repeats = repeats[
-                stripped(replace(sheet, cells=sheet.cells.iloc[repeats]), position) == sheet.names[position]
-            ]
-    for position in reversed(range(1, len(sheet.names))):
+    for position, text in texts.items():
         if len(rows):
-            rows = rows[stripped(replace(sheet, cells=sheet.cells.iloc[rows]), position) == ""]
-    first = stripped(replace(sheet, cells=sheet.cells.iloc[rows]), 0)
+            rows = rows[stripped(sheet, position, rows) == text]
+    return rows
+
+
+def without_filler(sheet: Sheet, answer_columns: Sequence[int], blanks_answer: bool = False) -> Sheet:
+    """Drop blank rows, lines of notes under or between the rows, and repeats of the header."""
+    repeats = _rows_saying(sheet, {position: sheet.names[position] for position in answer_columns or [0]})
+    rows = _rows_saying(sheet, dict.fromkeys(reversed(range(1, len(sheet.names))), ""))
+    first = stripped(sheet, 0, rows)
     remark = first.str.contains(r"^#|[^\W\d]{3}.*[ :].*[^\W\d]{3}|^[^\W\d]+:") & (len(sheet.names) > 2)
     keep = np.ones(len(sheet), bool)
     keep[repeats] = keep[rows[(first == "") | remark]] = False
+    if blanks_answer and keep.any():
+        blank = rows[first == ""]
+        keep[blank if sheet.from_table else blank[blank < np.flatnonzero(keep)[-1]]] = True
     return sheet.keep(keep)
 
 

@@ -32,13 +32,14 @@ class Sheet:
     labels: dict[int, dict[Any, str]] = field(default_factory=dict)
     decimal_comma: bool | None = False  # None: the file does not say
     typed: bool = True  # false if categories are only a way to store text
+    from_table: bool = False  # rows are records, and not lines that a person laid out
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, source: str, labels: dict[str, dict] | None = None) -> "Sheet":
         names = [as_text(name) for name in frame.columns]
         cells = frame.set_axis(range(len(names)), axis=1).set_axis(pd.RangeIndex(1, len(frame) + 1))
         by_position = {names.index(name): values for name, values in (labels or {}).items() if name in names}
-        return cls(source, names, cells, by_position)
+        return cls(source, names, cells, by_position, from_table=True)
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -66,16 +67,17 @@ class Sheet:
         series = self.cells[position]
         labels = self.labels.get(position, {})
         if isinstance(series.dtype, pd.CategoricalDtype):
-            codes, values, ordered = series.cat.codes.to_numpy(), series.cat.categories, self.typed
-            used = np.bincount(codes + np.intp(1), minlength=len(values) + 1)[1:] > 0
-            if not used.all():
-                codes, values = np.append(np.cumsum(used) - 1, -1)[codes], values[used]
+            codes, values, ordered = series.array.codes.astype(np.intp), series.array.categories, self.typed  # type: ignore[attr-defined]
+            used = np.zeros(len(values) + 1, bool)
+            used[codes] = True
+            if not used[:-1].all():
+                codes, values = np.append(np.cumsum(used[:-1]) - 1, -1)[codes], values[used[:-1]]
         else:
             codes, values = pd.factorize(series)
             if ordered := bool(labels):
                 order = np.argsort(pd.to_numeric(values, errors="coerce"), kind="stable")
                 codes, values = np.append(np.argsort(order), -1)[codes], values[order]
-        return Column(self.names[position], [*values.tolist(), None], codes.astype(np.intp), labels, ordered)
+        return Column(self.names[position], [*values.tolist(), None], codes, labels, ordered)
 
     def keep(self, rows: np.ndarray) -> "Sheet":
         return self if rows.all() else replace(self, cells=self.cells[rows])

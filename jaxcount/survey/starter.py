@@ -40,7 +40,7 @@ def _as_answers(sheet: Sheet, position: int) -> tuple[list[int], bool] | None:
     values = read.low[column.codes][given[column.codes]]
     if not len(values) or values.min() > 1 or (not tally and not column.labels and read.low.max() <= 1):
         return None
-    coded = bool(tally) and values.min() == 1
+    coded = bool(tally) and bool(values.min() == 1)
     if coded and (values.max() > 9 or (values == 1).mean() < 0.25):
         return None
     return negative + codes, coded

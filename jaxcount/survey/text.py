@@ -30,7 +30,9 @@ def as_text(value: Any) -> str:
 
 def folded(value: Any) -> str:
     """Text with case, spacing, dash style and Unicode form evened out."""
-    text = unicodedata.normalize("NFKC", as_text(value)).casefold()
+    if (text := as_text(value)).isascii():
+        return " ".join(text.lower().split())
+    text = unicodedata.normalize("NFKC", text).casefold()
     return " ".join(re.sub("[‐-―−]", "-", re.sub("[\u200b\ufeff]", "", text)).replace("’", "'").split())
 
 

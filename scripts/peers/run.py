@@ -57,10 +57,16 @@ def cmdstan(given: Arrays) -> Arrays:
         began = _child_seconds()
         lengths = {"iter_warmup": int(given["warmup"]), "iter_sampling": int(given["draws"])}
         data = _stan_data(given)
-        fit = model.sample(data, chains=chains, parallel_chains=CORES, seed=1, output_dir=folder, show_progress=False, **lengths)
+        fit = model.sample(
+            data, chains=chains, parallel_chains=CORES, seed=1, output_dir=folder, show_progress=False, **lengths
+        )
         # Processor time over cores: never more than the wall time, and blind to other load on the machine.
         seconds = whole = (_child_seconds() - began) / min(CORES, chains)
-        every = {name: fit.stan_variable(name) for name in {column.partition("[")[0] for column in fit.column_names} if name != "z" and not name.endswith("__")}
+        every = {
+            name: fit.stan_variable(name)
+            for name in {column.partition("[")[0] for column in fit.column_names}
+            if name != "z" and not name.endswith("__")
+        }
         found = {name: value.reshape(chains, -1, *value.shape[1:]) for name, value in every.items()}
     draws = {"seconds": seconds, "whole": whole, "level": found["beta"], "sigma_degree": found["sigma_alpha"]}
     if family == "barrier":

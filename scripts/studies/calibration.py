@@ -18,7 +18,13 @@ from jaxcount.model.variates import make_key
 
 RESPONDENTS, GROUPS, KEPT, THINNING, BINS = 40, 6, 79, 10, 8
 PRIORS = core.Priors(
-    mu_level_mean=0.3, mu_level_sd=0.4, sigma_degree_scale=0.6, sigma_level_scale=0.6, sigma_df=30, mu_effect_sd=0.3, group_effect_sd=0.5
+    mu_level_mean=0.3,
+    mu_level_sd=0.4,
+    sigma_degree_scale=0.6,
+    sigma_level_scale=0.6,
+    sigma_df=30,
+    mu_effect_sd=0.3,
+    group_effect_sd=0.5,
 )
 CHOICES = {
     "covariates": np.arange(RESPONDENTS)[:, None] % 2 - 0.5,
@@ -46,11 +52,15 @@ def quantities(model: core.Model, p: core.Parameters) -> dict[str, jax.Array]:
 def simulate(key: jax.Array, model: core.Model) -> tuple[dict[str, jax.Array], jax.Array]:
     parameters, answers = jax.random.split(key)
     truth = core.draw_prior(parameters, model)
-    return quantities(model, truth), core.draw_table(answers, model.family, core.point_of(model, truth), model.table.covariates)
+    return quantities(model, truth), core.draw_table(
+        answers, model.family, core.point_of(model, truth), model.table.covariates
+    )
 
 
 @jax.jit(static_argnums=4)
-def posterior(key: jax.Array, model: core.Model, p: core.Parameters, tuning: core.Tuning, options: core.Options) -> dict:
+def posterior(
+    key: jax.Array, model: core.Model, p: core.Parameters, tuning: core.Tuning, options: core.Options
+) -> dict:
     def step(state: core.State, key: jax.Array) -> tuple[core.State, dict]:
         state = core.sweep(key, state, model, tuning, options)[0]
         return state, quantities(model, state.parameters)
@@ -82,7 +92,9 @@ if __name__ == "__main__":
         answers = core.Answers.from_counts(np.asarray(counts))
         model = core.build_model(answers, **CHOICES, round_shapes=True)
         chains, tuning, options = core.warm_up(model, answers, chains=1, seed=seed)
-        draws = jax.device_get(posterior(make_key(2 * seed + 1), model, jax.tree.map(lambda leaf: leaf[0], chains), tuning, options))
+        draws = jax.device_get(
+            posterior(make_key(2 * seed + 1), model, jax.tree.map(lambda leaf: leaf[0], chains), tuning, options)
+        )
         ranks.append({name: int((draws[name] < float(value)).sum()) for name, value in truth.items()})
     p_values = []
     for name in ranks[0]:

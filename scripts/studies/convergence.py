@@ -24,5 +24,8 @@ for name, config in parts.items():
     converged = sum(own["converged"] for own in facts)
     failures += len(facts) - converged
     longest, fewest = max(own["sweeps"] for own in facts), min(own["min_ess_bulk"] for own in facts)
-    print(f"{name}: {converged} of {len(facts)} converged; at most {longest} sweeps; smallest ESS {fewest:.0f}", flush=True)
+    print(
+        f"{name}: {converged} of {len(facts)} converged; at most {longest} sweeps; smallest ESS {fewest:.0f}",
+        flush=True,
+    )
 sys.exit(failures > 0)

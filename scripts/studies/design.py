@@ -21,7 +21,9 @@ cluster = np.repeat(np.arange(CLUSTERS), PER_CLUSTER)
 region = np.searchsorted([300, 1200], cluster, "right")
 outgoing = generator.random(len(cluster)) < 0.25
 known = generator.uniform(0.002, 0.01, 12)
-local = generator.gamma(3, 1 / 3, (CLUSTERS, 4))[cluster] * (np.array([3, 1, 0.6])[region] * (1 + 2 * outgoing))[:, None]
+local = (
+    generator.gamma(3, 1 / 3, (CLUSTERS, 4))[cluster] * (np.array([3, 1, 0.6])[region] * (1 + 2 * outgoing))[:, None]
+)
 degree = np.exp(generator.normal(np.log(250), 0.6, len(cluster)))
 counts = generator.poisson(degree[:, None] * np.hstack([np.tile(known, (len(cluster), 1)), 0.002 * local]))
 names = [f"known_{k}" for k in range(12)] + [f"hidden_{k}" for k in range(4)]
@@ -47,12 +49,24 @@ for seed in range(arguments.surveys):
     frame = pd.DataFrame(counts[rows], columns=names).assign(weight=weights, region=region[rows], cluster=cluster[rows])
     design = {"weight": "weight", "stratum": "region", "cluster": "cluster"}
     naive, fit = (
-        jc.fit(jc.Survey.from_frame(frame, groups, population=POPULATION, covariates=["region"], **given), draws=250, seed=seed, progress=False)
+        jc.fit(
+            jc.Survey.from_frame(frame, groups, population=POPULATION, covariates=["region"], **given),
+            draws=250,
+            seed=seed,
+            progress=False,
+        )
         for given in ({}, design)
     )
     by_region = fit.rescale(by="region", domains=domains)
     parts = by_region.domains[by_region.domains.group.str.startswith("hidden")]
-    tables = {"design ignored": (naive.groups[12:], nation), "design given": (fit.groups[12:], nation), "regions": (parts, regions)}
-    result = {name: ((table.sampling_low < truth) & (truth < table.sampling_high)).mean() for name, (table, truth) in tables.items()}
+    tables = {
+        "design ignored": (naive.groups[12:], nation),
+        "design given": (fit.groups[12:], nation),
+        "regions": (parts, regions),
+    }
+    result = {
+        name: ((table.sampling_low < truth) & (truth < table.sampling_high)).mean()
+        for name, (table, truth) in tables.items()
+    }
     results.append(result | {"regions over nation": parts["size"].sum() / by_region.groups["size"][12:].sum()})
 print(pd.DataFrame(results).mean().round(3).to_string())

@@ -9,7 +9,13 @@ import jaxcount as jc
 KINDS = {
     "sparse": {"respondents": 1000, "groups": 24, "prevalence": (0.00003, 0.005), "overdispersion": (1, 12)},
     "dense": {"respondents": 300, "groups": 16, "prevalence": (0.005, 0.1)},
-    "in the GSS's ranges": {"respondents": 1000, "groups": 24, "ranges": [2, 6, 11], "missing": 0.3, "prevalence": (0.001, 0.03)},
+    "in the GSS's ranges": {
+        "respondents": 1000,
+        "groups": 24,
+        "ranges": [2, 6, 11],
+        "missing": 0.3,
+        "prevalence": (0.001, 0.03),
+    },
 }
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--surveys", type=int, default=20)
@@ -30,7 +36,9 @@ for kind, settings in KINDS.items():
                 "lists an answer": checks.verdicts.n_outliers.any(),
                 "lists a respondent": len(checks.odd_respondents) > 0,
                 "sizes covered": truth.groups["size"].between(groups.sampling_low, groups.sampling_high).mean(),
-                "overdispersions covered": truth.groups.overdispersion.between(groups.overdispersion_low, groups.overdispersion_high).mean(),
+                "overdispersions covered": truth.groups.overdispersion.between(
+                    groups.overdispersion_low, groups.overdispersion_high
+                ).mean(),
                 "degrees covered": truth.respondents.degree.between(people.degree_low, people.degree_high).mean(),
             }
         )

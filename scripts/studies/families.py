@@ -18,5 +18,8 @@ for family in config.grid["model.family"]:
     survey = jc.simulate(respondents=arguments.respondents, groups=8, family=family, **settings).survey
     with tempfile.TemporaryDirectory() as out:
         table = jc.experiment(survey, out, grid=config.grid, draws=arguments.draws, progress=False).sort_values("rank")
-    ranking = ", ".join(f"{name} {row.elpd_diff:.0f} ± {row.elpd_diff_se:.0f}" for name, row in table.set_index("model.family").iterrows())
+    ranking = ", ".join(
+        f"{name} {row.elpd_diff:.0f} ± {row.elpd_diff_se:.0f}"
+        for name, row in table.set_index("model.family").iterrows()
+    )
     print(f"made by {family}: {ranking}", flush=True)

@@ -16,7 +16,9 @@ arguments = parser.parse_args()
 for family in arguments.families:
     gibbs = jc.fit(arguments.config, family=family, progress=False)
     nuts = jc.fit(arguments.config, family=family, method="nuts", warmup=300, draws=arguments.draws, progress=False)
-    pairs = ((draws, nuts.posterior["posterior"][name]) for name, draws in gibbs.posterior["posterior"].data_vars.items())
+    pairs = (
+        (draws, nuts.posterior["posterior"][name]) for name, draws in gibbs.posterior["posterior"].data_vars.items()
+    )
     gaps = np.concatenate([monte_carlo_gaps(first.to_numpy(), second.to_numpy()) for first, second in pairs])
     print(
         f"{family}: {len(gaps)} means and spreads differ by {np.sqrt((gaps**2).mean()):.2f} errors typically (1 is chance) "

@@ -21,11 +21,17 @@ for seed in range(arguments.surveys):
     study = jc.select(truth.survey.without(fresh), progress=False, **truth.model)
     for name, fit in study.fits.items():
         effects = fit.effects.merge(truth.effects, on=["kind", "group", "covariate"], suffixes=("", "_true"))
-        covered = ((effects.effect_low <= effects.effect_true) & (effects.effect_true <= effects.effect_high)).groupby(effects.kind).mean()
+        covered = (
+            ((effects.effect_low <= effects.effect_true) & (effects.effect_true <= effects.effect_high))
+            .groupby(effects.kind)
+            .mean()
+        )
         score = held_out_scores(fit.problem, replace(fit.problem, survey=truth.survey), fresh).sum()
         excess = np.log(fit.groups.overdispersion / truth.groups.overdispersion).mean()
         row = {"phi_covered": covered.get("degree"), "psi_covered": covered.get("group"), "fresh_score": score}
-        rows.append({"seed": seed, "model": name, "converged": fit.converged, **row, "log_overdispersion_over_true": excess})
+        rows.append(
+            {"seed": seed, "model": name, "converged": fit.converged, **row, "log_overdispersion_over_true": excess}
+        )
 table = pd.DataFrame(rows)
 table["fresh_score"] -= table.groupby("seed").fresh_score.transform("max")
 print(table.drop(columns="seed").groupby("model", sort=False).mean().round(3).to_string())

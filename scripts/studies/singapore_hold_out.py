@@ -14,4 +14,6 @@ paper = [30423, 41251, 9463, 21621, 11283, 38808, 55000, 30292, 27971, 59800]  #
 for name, groups in (("all 19 known groups", known.group.tolist()), ("the paper's ten", known.group[paper].tolist())):
     ours = fit.rescale(groups=groups).groups.set_index("group")["size"][known.group].to_numpy()
     inside = (published.cril <= ours) & (ours <= published.criu)
-    print(f"scaled on {name}: {inside.sum()} of {len(inside)} inside; ratios {np.round(ours / published['median'], 2).tolist()}")
+    print(
+        f"scaled on {name}: {inside.sum()} of {len(inside)} inside; ratios {np.round(ours / published['median'], 2).tolist()}"
+    )

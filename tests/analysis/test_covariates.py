@@ -35,7 +35,8 @@ def test_profiles_constants_and_mixing_follow_from_the_effects(fitted_with_covar
     )
     male = (fit.survey.covariates["sex"] == "male").to_numpy()
     seen = fit.survey.answers.low[male].sum(0) / fit.survey.answers.low.sum(0)
-    np.testing.assert_allclose(fit.mixing[fit.mixing.level == "male"].share, seen, atol=0.1)
+    error = np.sqrt(fit.groups.overdispersion.to_numpy() / (4 * fit.survey.answers.low.sum(0)))
+    assert (np.abs(fit.mixing[fit.mixing.level == "male"].share - seen) < 2 * error).all()
 
 
 def test_a_level_that_knows_nobody_in_a_group_fits(simulated_with_covariates):

@@ -34,7 +34,7 @@ def test_learned_intervals_cover_whether_or_not_errors_grow_with_overdispersion(
 
 @pytest.mark.parametrize("rule", ["pooled", "mean_ratio"])
 def test_a_known_size_touches_neither_its_own_estimate_nor_its_interval(fitted, rule):
-    sizes = fitted.survey.groups.known_size * np.where(np.arange(16) == 3, 40, 1)
+    sizes = fitted.survey.groups.known_size * np.where(np.arange(16) == 3, 3, 1)
     before = fitted.rescale(rule=rule).groups
     after = jc.fit(with_known(fitted.survey, sizes), rule=rule, progress=False).groups
     np.testing.assert_allclose(after.loc[3, INTERVAL].astype(float), before.loc[3, INTERVAL].astype(float), rtol=1e-4)

@@ -61,9 +61,9 @@ def test_gradient_matches_finite_differences(table, family):
         model = core.build_model(answers, family, **choices, dtype=np.float64)
         flat, unravel = ravel_pytree(jax.jit(core.draw_prior)(make_key(2), model))
         density = jax.jit(jax.value_and_grad(lambda flat: core.log_density(model, unravel(flat))))
-        for direction in np.random.default_rng(0).standard_normal((3, len(flat))):
+        for direction in jax.random.normal(make_key(0), (3, len(flat))):
             change = (density(flat + 1e-6 * direction)[0] - density(flat - 1e-6 * direction)[0]) / 2e-6
-            assert density(flat)[1] @ direction == pytest.approx(change, rel=1e-5)
+            assert float(density(flat)[1] @ direction) == pytest.approx(float(change), rel=1e-5)
 
 
 @pytest.mark.parametrize(

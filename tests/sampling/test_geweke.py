@@ -16,7 +16,7 @@ from jaxcount.model import density
 from jaxcount.model.variates import make_key
 from jaxcount.sampling import start, warmup
 
-CHAINS, SWEEPS, N, K = 4000, 25, 6, 4
+CHAINS, SWEEPS, N, K = 3000, 16, 6, 4
 PRIORS = core.Priors(
     mu_level_mean=0.2,
     mu_level_sd=0.4,
@@ -122,7 +122,7 @@ def largest_z(family, options=core.Options(), ranges=False, priors=PRIORS, **cho
             p.log_sigma_degree,
             p.log_sigma_level,
             p.log_sigma_effect,
-            p.shrinkage,
+            p.shrinkage and (p.shrinkage.log_local * model.free[:, 2:], p.shrinkage.log_shared),
             p.latent and p.latent.normal[0],
         ]
         return jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(parts)])

@@ -81,7 +81,7 @@ def test_ordinary_oddities_fit(simulated):
     assert fit.converged
     assert fit.groups.overdispersion[:-1].max() < 1.3
     assert fit.groups.few_answers.tolist() == [False] * 15 + [True]
-    assert fit.groups["size"].iloc[-1] < fit.groups["size"][:-1].min() / 5
+    assert fit.groups.size_low.iloc[-1] < fit.groups["size"][:-1].min() / 100
 
 
 def test_equal_degrees_converge_and_the_null_model_fits_them():

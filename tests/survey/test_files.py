@@ -38,14 +38,14 @@ def assert_is_the_survey(survey):
 
 
 def for_r(frame):
-    return frame.astype({"id": "string", "town": "category", "nurse": "category"})
+    return frame.astype(dict.fromkeys(["id", "town", "nurse"], "category"))
 
 
 WRITERS = {
     "csv": lambda path: path.write_text(CSV, "utf-8"),
     "tsv": lambda path: FRAME.to_csv(path, sep="\t", index=False),
     "xlsx": lambda path: FRAME.to_excel(path, index=False, startrow=2, startcol=1),
-    "ods": lambda path: (pytest.importorskip("odf"), FRAME.to_excel(path, index=False)),
+    "ods": lambda path: (pytest.importorskip("odf"), FRAME.to_excel(path, index=False, engine="odf")),
     "dta": lambda path: pyreadstat.write_dta(FRAME, str(path)),
     "sav": lambda path: pyreadstat.write_sav(FRAME, str(path)),
     "parquet": lambda path: FRAME.to_parquet(path),
