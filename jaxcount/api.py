@@ -36,7 +36,7 @@ def survey_for(config: Config) -> Survey:
 def _config(source: Source, settings: Mapping[str, Any]) -> Config:
     if isinstance(source, Survey):
         config = changed(Config(), settings)
-        if config.survey != Config().survey:
+        if config.survey.model_fields_set:
             raise InputError(
                 "Settings under `survey` say how to read one. Give them to Survey.from_frame or from_file."
             )
@@ -118,12 +118,15 @@ def experiment(
     folder: Path | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
-    """A run in `out` for each combination in `grid`. Finished runs are skipped. `part=(i, n)` does every n-th from i."""
+    """A run in `out` for each combination in `grid`. Finished runs are skipped. `part=(i, n)` does every n-th from
+    i."""
     from jaxcount.experiments import run_experiment
 
     grid = settings.pop("grid", None)
     config = _config(source, settings)
     config = config if grid is None else config.model_copy(update={"grid": dict(grid)})
+    if isinstance(source, Survey) and any(key.startswith(("survey", "simulate")) for key in config.grid):
+        raise InputError("grid: a Survey is already read. To vary how it is read or simulated, give a config.")
     folder = folder or (Path(source).parent if isinstance(source, str | Path) else Path())
     with progress_bar(progress) as show:
         return run_experiment(
@@ -150,7 +153,15 @@ class ScaleUp:
         with folders.replacing(Path(folder), "scaleup") as draft:
             folders.write_table(draft / "groups.csv", self.groups)
             folders.write_table(draft / "respondents.csv", self.respondents)
-            folders.write_record(draft, "scaleup", {"notes": self.notes, **run_folder.describe_run(self.config)})
+            folders.write_record(
+                draft,
+                "scaleup",
+                {
+                    "notes": self.notes,
+                    "respondent_level_files": ["respondents.csv"],
+                    **run_folder.describe_run(self.config),
+                },
+            )
 
     def __repr__(self) -> str:
         from jaxcount.report.terminal import scale_up_summary

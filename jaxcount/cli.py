@@ -1,5 +1,7 @@
 """The command line: a thin layer over the API. Heavy imports wait until a command needs them."""
 
+import atexit
+import gc
 import os
 import sys
 from pathlib import Path
@@ -190,6 +192,8 @@ def rescale(run: Run, out: Out = None, settings: Settings = None) -> None:
     from jaxcount.report.terminal import sensitivity_summary
 
     out = out or Path("runs", f"{run.resolve().name}-rescaled")
+    if out.resolve() == run.resolve():
+        raise InputError(f"{out} is the run to rescale. Give --out another folder.")
     folders.require_replaceable(out, "fit")
     result = api.load(run).rescale(**parse_settings(settings or ()))
     table = None if result.facts["relative_degrees"] else result.sensitivity()
@@ -255,6 +259,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
+    # Importing and tracing make millions of objects that all stay in use; searching them for garbage costs seconds.
+    gc.set_threshold(200_000, 50, 100)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="jaxcount")
     except (InputError, OSError) as error:

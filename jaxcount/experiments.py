@@ -14,7 +14,7 @@ import pandas as pd
 
 from jaxcount.analysis.criteria import Scores, comparison_table
 from jaxcount.comparing import folds_for, score_fit
-from jaxcount.config.loading import anchored, as_tree, changed
+from jaxcount.config.loading import anchored, changed
 from jaxcount.config.schema import Config
 from jaxcount.errors import InputError
 from jaxcount.fitting import fit_problem
@@ -34,10 +34,15 @@ def combinations(config: Config, folder: Path) -> dict[str, tuple[dict[str, Any]
     if not config.grid or not all(config.grid.values()):
         raise InputError("grid: give each setting a list of values, such as `grid: {sampler.seed: [1, 2, 3]}`.")
     limits.require_within(math.prod(map(len, config.grid.values())), _MOST_RUNS, "runs", "grid")
+    if config.simulate is not None:  # or the survey would change with the sampler's seed and the model's family
+        seed = config.sampler.seed if config.simulate.seed is None else config.simulate.seed
+        config = changed(config, {"simulate": {"seed": seed, "family": config.simulate.family or config.model.family}})
     runs = {}
     for values in itertools.product(*config.grid.values()):
         chosen = dict(zip(config.grid, values, strict=True))
         own = anchored(changed(config, chosen, "grid"), folder)
+        if "survey.exclude" in chosen:  # names and tables are for sharing
+            chosen["survey.exclude"] = f"list{config.grid['survey.exclude'].index(chosen['survey.exclude']) + 1}"
         words = ",".join(f"{key.rpartition('.')[2]}={_shown(value)}" for key, value in chosen.items())
         name = folders.file_name(words)
         if name != words or name != name.lower():  # it may no longer tell two runs apart
@@ -51,16 +56,21 @@ def _shown(value: Any) -> str:
 
 
 def _signature(problem: Problem, folds: int | None) -> str:
-    """Changes with anything that would change the run, the file's contents included."""
+    """Of everything read from files."""
     survey = problem.survey
-    settings = json.dumps(as_tree(problem.config), default=str, sort_keys=True)
-    digest = hashlib.sha256(f"{settings}{folds}{survey.fingerprint()}{survey.groups.to_csv()}".encode())
-    digest.update(problem.design.x.tobytes() + survey.design.to_numpy(float).tobytes())
+    digest = hashlib.sha256(f"{folds}{survey.fingerprint()}{survey.groups.to_csv()}".encode())
+    for table in (survey.design, pd.DataFrame(survey.covariates), pd.DataFrame(survey.replicate_weights)):
+        digest.update(pd.util.hash_pandas_object(table).to_numpy().tobytes() if table.size else b"")
     return digest.hexdigest()
 
 
+def _settings_signature(config: Config) -> str:
+    return hashlib.sha256(config.model_dump_json().encode()).hexdigest()
+
+
 def _finished(folder: Path, signature: str) -> bool:
-    return (folder / "scores.npz").exists() and folders.read_record(folder).get("signature") == signature
+    """The start of a signature, that of the settings, is enough to tell an outdated run of another job."""
+    return (folder / "scores.npz").exists() and folders.read_record(folder).get("signature", "").startswith(signature)
 
 
 def run_experiment(
@@ -81,12 +91,16 @@ def run_experiment(
         return Problem.of(latest[key], own)
 
     mine = list(runs)[part[0] :: part[1]]
-    signatures = {name: _signature(problem_for(runs[name][1]), folds) for name in mine}  # bad input stops it here
+    # Bad input stops it here, before anything is written.
+    signatures = {
+        name: _settings_signature(runs[name][1]) + _signature(problem_for(runs[name][1]), folds) for name in mine
+    }
     if not (out / folders.RECORD).exists() or folders.read_record(out)["kind"] != "experiment":
         folders.require_replaceable(out, "experiment")
     out.mkdir(parents=True, exist_ok=True)
     folders.write_json(
-        out / folders.RECORD, {"format_version": folders.FORMAT_VERSION, "kind": "experiment", "grid": config.grid}
+        out / folders.RECORD,
+        {"format_version": folders.FORMAT_VERSION, "kind": "experiment", "grid": list(config.grid)},
     )
     for done, name in enumerate(mine):
         if not _finished(out / name, signatures[name]):
@@ -114,13 +128,18 @@ def _run(problem: Problem, folder: Path, signature: str, folds: int | None) -> N
 def _table(runs: dict[str, tuple[dict[str, Any], Config]], out: Path) -> pd.DataFrame:
     """A row for each finished run. Runs on the same answers are ranked against each other."""
     rows, alike = [], dict[str, list[str]]()
-    for name, (values, _) in runs.items():
-        if (out / name / "scores.npz").exists():
+    for name, (values, config) in runs.items():
+        if _finished(out / name, _settings_signature(config)):
             record = folders.read_record(out / name)
             seconds = record["seconds"]
             row = {
                 "model": name,
-                **{key: _shown(value) if isinstance(value, list | dict) else value for key, value in values.items()},
+                **{
+                    "model settings" if key == "model" else key: _shown(value)
+                    if isinstance(value, list | dict)
+                    else value
+                    for key, value in values.items()
+                },
             }
             row |= {key: record[key] for key in _FACTS} | {"seconds": seconds["total"]}
             rows.append(

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import jax
 import numpy as np
 
 from jaxcount.analysis.cells import CellInputs, cell_log_prob, table_inputs
-from jaxcount.model.density import Parameters
+from jaxcount.model.families import Correlated
 from jaxcount.problem import Problem
 from jaxcount.progress import Show
 from jaxcount.sampling.devices import Placement
@@ -20,7 +21,7 @@ _FOLD_DRAWS, _HOLD_OUT_DRAWS = 400, 400
 
 def _short_run(
     problem: Problem, chains: int, draws: int, stride: int, **choices: object
-) -> Iterator[tuple[Parameters, Draws]]:
+) -> Iterator[tuple[Any, Draws]]:
     """The state and the draws of each chain after every `stride` sweeps of the Gibbs kernel."""
     config = problem.config.sampler.model_copy(
         update={"method": "gibbs", "proposal": "langevin", "chains": chains, "warmup": None}
@@ -55,7 +56,7 @@ def held_out_scores(training: Problem, whole: Problem, cells: np.ndarray) -> np.
                 "log_degree": states.log_degree[chain, :n]
             }
             own = table_inputs(draw, training.design.x)
-            if states.latent is not None:
+            if isinstance(family, Correlated):
                 own = CellInputs(*family.given_others(jax.tree.map(lambda leaf, c=chain: leaf[c], states.latent), *own))
             inputs.append(own.at(cells))
         with jax.enable_x64(False):

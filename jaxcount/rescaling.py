@@ -32,8 +32,9 @@ def rescale(fit: Fit, settings: Mapping[str, Any]) -> Fit:
     respondents = fit.respondents.copy()
     columns = ["degree", "degree_low", "degree_high"]
     if "thinned" in posterior.children:  # too few draws for quantiles, so each interval moves as a whole
-        shift = np.log(posterior["thinned"]["degree"] / fit.posterior["thinned"]["degree"]).mean(["chain", "draw"])  # type: ignore[attr-defined]
-        respondents[columns] = respondents[columns].mul(np.exp(shift.to_numpy()), axis=0)
+        new, old = (tree["thinned"]["degree"].to_numpy() for tree in (posterior, fit.posterior))
+        shift = np.log(new / old).mean((0, 1))
+        respondents[columns] = respondents[columns].mul(np.exp(shift), axis=0)
     else:
         degree = posterior["posterior"]["degree"].to_numpy()
         respondents[columns] = np.quantile(degree, (0.5, 0.025, 0.975), axis=(0, 1)).T

@@ -69,7 +69,10 @@ class Simulation:
                 if table is not None and len(table):
                     folders.write_table(draft / f"{name}.csv", table)
             (draft / "config.yaml").write_text(to_yaml({"survey": survey, "model": self.model}), "utf-8")
-            folders.write_record(draft, "simulate", {})
+            # These files are meant to be edited, and once they are, they are the user's.
+            folders.write_record(
+                draft, "simulate", {"sha256": {file.name: folders.digest_of(file) for file in draft.iterdir()}}
+            )
 
 
 def _draw_block(
@@ -84,6 +87,10 @@ def _draw_block(
     )
 
 
+def _log_uniform(generator: np.random.Generator, ends: tuple[float, float], count: int) -> np.ndarray:
+    return np.exp(generator.uniform(np.log(min(ends)), np.log(max(ends)), count))
+
+
 def _groups(
     config: Config, settings: SimulateConfig, generator: np.random.Generator
 ) -> tuple[pd.DataFrame, np.ndarray, float]:
@@ -92,10 +99,7 @@ def _groups(
     named = read_groups(config.survey) if config.survey.groups else {}
     count = len(named) or settings.groups
     limits.require_table_within(settings.respondents, count, "simulate")
-    prevalence = (
-        np.round(np.exp(generator.uniform(*np.log(sorted(settings.prevalence)), count)) * population).clip(1)
-        / population
-    )
+    prevalence = np.round(_log_uniform(generator, settings.prevalence, count) * population).clip(1) / population
     if not named:
         hidden = max(count // 6, 1) if settings.hidden is None else settings.hidden
         if hidden > count:
@@ -144,7 +148,7 @@ def simulate(config: Config) -> Simulation:
     # Each group gets its prevalence's share of all ties, apart from the error with which it is reported.
     reported = prevalence * np.exp(settings.reporting_error * generator.standard_normal(k))
     level = np.log(reported * degree.sum() / (degree @ np.broadcast_to(leaning, (n, k))))
-    overdispersion = np.exp(generator.uniform(*np.log(sorted(settings.overdispersion)), k)).clip(1 + 1e-6)
+    overdispersion = _log_uniform(generator, settings.overdispersion, k).clip(1 + 1e-6)
     correlation = None if family.independent_cells else _block_correlation(k, settings.correlation)
 
     rows, blocks = min(rounded_up(n, 4, 64), _ROWS_AT_ONCE), []

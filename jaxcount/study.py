@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from jaxcount.analysis import selection
-from jaxcount.analysis.criteria import comparison_table
+from jaxcount.analysis.criteria import Scores, comparison_table
 from jaxcount.analysis.posterior import pooled, raw_draws
 from jaxcount.analysis.selection import DEGREE, Decision
 from jaxcount.comparing import folds_for, score_fit
@@ -122,12 +122,12 @@ def _six_models(full: Problem, show: Show) -> dict[str, tuple[Fit, list[Decision
 
 
 def full_model(problem: Problem) -> Problem:
-    """Covariates named for the degree alone, or for the groups alone, are candidates for both."""
+    """Every covariate that the config names is a candidate for the degree and for every group."""
     model = problem.config.model
     by_group = model.group_covariates
     named = by_group if isinstance(by_group, list) else [term for terms in by_group.values() for term in terms]
-    degree = model.degree_covariates or list(dict.fromkeys(named)) or model.candidates
-    full = _variant(problem, degree_covariates=degree, group_covariates=by_group or degree, shrinkage=False)
+    every = list(dict.fromkeys([*model.degree_covariates, *named, *model.candidates]))
+    full = _variant(problem, degree_covariates=every, group_covariates=every, shrinkage=False)
     if full.design.group_terms is None:
         raise InputError(
             "model.degree_covariates: `select` needs candidates. List covariates here or in group_covariates."
@@ -149,7 +149,7 @@ def run_study(problem: Problem, show: Show) -> Study:
                 full, folds, show, lambda training: [fit.problem for fit, _ in _six_models(training, silent).values()]
             )
         )
-    scores = {}
+    scores: dict[str, Scores] = {}
     for (name, fit), pointwise in zip(fits.items(), by_folds, strict=True):
         show("Scoring", len(scores), len(fits))
         scores[name] = score_fit(fit, None, show, pointwise)

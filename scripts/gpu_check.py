@@ -39,7 +39,8 @@ with tempfile.TemporaryDirectory() as name:
         settings = ["sampler.device=gpu", f"sampler.chains={chains}", "output.report=false"]
         run = run_fit(options.real, settings, folder / "run", folder / "cache")
         rows[f"{chains} chains on {run.pop('record')['device']}"] = run
-    for options.chains in options.numpyro_chains if "numpyro" in parts else ():
+    for chains in options.numpyro_chains if "numpyro" in parts else ():
+        options.chains = chains
         config = load_config(options.real)
         rows[f"NumPyro, {options.chains} chains"] = run_peer(
             "numpyro", Problem.of(survey_for(config), config), options, folder

@@ -21,12 +21,14 @@ def load(tmp_path):
 
 def test_yaml_traps(load, tmp_path):
     config = load(
-        "survey:\n  file: a.csv\n  groups: {no: {share: 1e-3}, 2019: 010, big: '1,000,000'}\n", "sampler.seed=7"
+        "survey:\n  file: a.csv\n  groups: {no: {share: 1e-3}, 2019: 010, big: '1,000,000', 4.10: 5}\n",
+        "sampler.seed=7",
     )
     assert {name: group.share or group.size for name, group in config.survey.groups.items()} == {
         "no": 1e-3,
         "2019": 10,
         "big": 1e6,
+        "4.10": 5,
     }
     assert config.survey.file == str(tmp_path / "a.csv")
     assert config.sampler.seed == 7

@@ -60,8 +60,10 @@ def _in_batches(function: Callable[..., Array], static: tuple[Any, ...], *arrays
     return np.concatenate(in_threads(run, range(0, len(flat[0]), _BATCH)))[: len(flat[0])]
 
 
-def _log_prob(family: Family, kind: Kind, _: Array, *cell: Array) -> Array:
-    return log_prob(family, *cell, kinds=(kind,))  # type: ignore[misc]
+def _log_prob(
+    family: Family, kind: Kind, _: Array, low: Array, high: Array, degree: Array, rate: Array, dispersion: Array
+) -> Array:
+    return log_prob(family, low, high, degree, rate, dispersion, (kind,))
 
 
 def cell_log_prob(family: Family, low: Any, high: Any, inputs: CellInputs) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Predictive checks of a fit, ending in a verdict on each group."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -27,7 +28,8 @@ _SHARES = {"share_0": [0], "share_1": [1], "share_2": [2], "share_3_to_5": [3, 4
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Checks:
-    """`statistics` has a row for each test: the observed value, the replicates' 95% range, and whether it is flagged."""
+    """`statistics` has a row for each test: the observed value, the replicates' 95% range, and whether it is
+    flagged."""
 
     statistics: pd.DataFrame
     verdicts: pd.DataFrame
@@ -61,9 +63,10 @@ class Checks:
 def run_checks(problem: Problem, some_draws: Callable[[int], Draws]) -> Checks:
     n, k = problem.survey.answers.low.shape
     draws = some_draws(int(np.clip(_CELL_REPLICATES / (min(n, MOST_RESPONDENTS) * k), 50, 200)))
-    with jax.enable_x64(False):
-        tables, checker = check_table(problem, draws), AnswerChecker(problem, draws)
-        odd, mid_p, odd_rows = checker.find_odd()
+    with ThreadPoolExecutor(1) as background:
+        checker = AnswerChecker(problem, draws)
+        answers = background.submit(checker.find_odd)  # the two compile side by side
+        tables, (odd, mid_p, odd_rows) = check_table(problem, draws), answers.result()
     groups = problem.survey.groups.index.to_numpy(object)
     with np.errstate(all="ignore"):
         parts = _shapes(tables, groups), _correlations(tables, groups), _omitted(problem, tables, draws, groups)

@@ -79,7 +79,10 @@ def verdict(diagnostics: pd.DataFrame, converged: bool, fixed_length: bool) -> s
         return "Nothing in this model is left to estimate."
     rhat, ess = diagnostics.rhat.max(), diagnostics[["ess_bulk", "ess_tail"]].min(axis=1)
     if converged:
-        return f"The chains agree (largest R-hat {rhat:.3f}), and every estimate rests on at least {ess.min():,.0f} effective draws."
+        return (
+            f"The chains agree (largest R-hat {rhat:.3f}), and every estimate rests on at least "
+            f"{ess.min():,.0f} effective draws."
+        )
     failing = diagnostics[(diagnostics.rhat > MOST_RHAT) | (ess < LEAST_ESS)]
     names = [f"{row.quantity} of {row.of}" if row.of else row.quantity for row in failing.itertuples()] or [
         "some degrees"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxcount.analysis.reporting_error import FEWEST_GROUPS
 from jaxcount.analysis.scaling import Scale
 from jaxcount.analysis.sizes import by_group
 from jaxcount.config.schema import Domain as DomainConfig
@@ -15,6 +16,7 @@ from jaxcount.survey.survey import Survey
 from jaxcount.survey.text import as_text, value_key
 
 _MOST_DOMAINS = 1000
+_FEWEST_RESPONDENTS = 5  # the table of domains is for sharing, so no row may be about one or two people
 
 
 class Domain(NamedTuple):
@@ -59,11 +61,17 @@ def find_domains(survey: Survey, config: EstimatesConfig, scale: Scale) -> list[
             )
         denominators = by_group(survey.groups.index, own.denominators, place)
         rows = np.flatnonzero(values.cat.codes == code)
+        if len(rows) < _FEWEST_RESPONDENTS:
+            advice = f"Merge it with another by `survey.covariates.{config.by}.recode`."
+            raise InputError(f'estimates.by: "{name}" has fewer than {_FEWEST_RESPONDENTS} respondents. {advice}')
+        if not local.members.any():
+            raise InputError(f"{place}: none of its known sizes is among scaling.groups. Add one that is.")
         domains.append(Domain(name, rows, own.population, local, bool(own.known_sizes), denominators))
     return domains
 
 
-def make_up_the_whole(domains: list[Domain], population: float | None) -> bool:
-    """True for regions, and false for years."""
+def make_up_the_whole(domains: list[Domain], population: float | None, scale: Scale) -> bool:
+    """True for regions, and false for years; also false if a region's scale is much shakier than the nation's."""
     total = sum(domain.population or np.nan for domain in domains)
-    return population is not None and abs(total / population - 1) < 0.02
+    sound = all(domain.scale.members.sum() >= min(FEWEST_GROUPS, scale.members.sum()) for domain in domains)
+    return population is not None and abs(total / population - 1) < 0.02 and sound

@@ -37,20 +37,20 @@ def effects_table(survey: Survey, design: Design, reported: Draws) -> pd.DataFra
 
 def _sentence(design: Design, row: pd.Series, group: str | None) -> str:
     column = design.names.index(row.covariate)
-    term, step = design.terms[column], 1.0
+    term, step, against = design.terms[column], 1.0, ""
     source = design.sources.get(term.removeprefix("C(").removesuffix(")") if term.startswith("C(") else term)
     if source is not None and row.covariate != source.name:
         level = row.covariate[len(str(source.name)) + 1 : -1]
         first = source.cat.categories[0] if source.dtype == "category" else f"{source.min():g}"
-        against = "the average over its levels" if design.coding == "sum" else f"those with {first}"
-        who = f"Against {against}, respondents with {source.name} {level} know"
+        who = f'Respondents whose {source.name} is "{level}" know'
+        against = " as the average over its levels" if design.coding == "sum" else f' as those with "{first}"'
     elif source is not None and set(source.dropna()) == {0, 1}:
-        who = f"Against those with 0, respondents with {source.name} 1 know"
+        who, against = f"Respondents whose {source.name} is 1 know", " as those with 0"
     else:
         step = 10 ** np.floor(np.log10(design.scale[column]))
         who = f"For each {step:,.10g} more of {row.covariate}, respondents know"
     ratio, low, high = (f"{np.exp(step * value):.3g}" for value in (row.effect, row.effect_low, row.effect_high))
-    what = "people" if group is None else f'in "{group}", for the same network size'
+    what = f"people{against}" if group is None else f'in "{group}"{against}, for the same network size'
     return f"{who} {ratio} times as many {what} (95%: {low} to {high})."
 
 

@@ -15,7 +15,7 @@ from jaxcount.analysis.reporting_error import FEWEST_GROUPS, interval_score
 from jaxcount.analysis.scaling import Scale
 from jaxcount.analysis.sizes import Shares, bias_by_group, by_group, prevalence_table, with_sizes
 from jaxcount.config.schema import Config
-from jaxcount.errors import InputError, listing
+from jaxcount.errors import InputError, counted, listing
 from jaxcount.sampling.recording import Draws
 from jaxcount.survey.survey import Survey
 
@@ -51,7 +51,8 @@ def estimate(
     whole_draws: Callable[[int], Draws],
     held_out: np.ndarray | None = None,
 ) -> Estimates:
-    """`reported` holds the posterior with chains pooled; `held_out`, prevalences from refits, if the family needs them."""
+    """`reported` holds the posterior with chains pooled; `held_out`, prevalences from refits, if the family needs
+    them."""
     scale = Scale.checked(survey.groups, config.scaling)
     domains = check_settings(survey, config, scale)
     low, overdispersion, high = np.quantile(reported["overdispersion"].astype(float), (0.025, 0.5, 0.975), axis=0)
@@ -72,9 +73,10 @@ def estimate(
             local = [Shares(ties, domain.scale, correlation) for ties, domain in zip(parts, domains, strict=True)]
             domain_table = _domain_table(survey, config, domains, local, overdispersion)
             notes += _domain_notes(domains)
-            if make_up_the_whole(domains, survey.population):
-                hidden = np.flatnonzero(np.isnan(scale.known))
-                instead = {int(group): _sum_over(domains, local, group) / survey.population for group in hidden}
+            if make_up_the_whole(domains, survey.population, scale):
+                notes.append("The domains make up the population, so each hidden size is the sum of theirs.")
+                hidden = np.flatnonzero(np.isnan(scale.known)).tolist()
+                instead = {group: _sum_over(domains, local, group) / survey.population for group in hidden}
 
     denominators = by_group(survey.groups.index, config.estimates.denominators, "estimates.denominators")
     rows = np.array(prevalence_table(shares, overdispersion, config.estimates, instead))
@@ -167,7 +169,7 @@ def _weighted_ties(
 def _sum_over(domains: list[Domain], local: list[Shares], group: int) -> np.ndarray:
     return np.sum(
         [domain.population * shares.prevalence(group) for domain, shares in zip(domains, local, strict=True)], 0
-    )  # type: ignore[operator]
+    )
 
 
 def _domain_table(
@@ -190,8 +192,11 @@ def _domain_notes(domains: list[Domain]) -> list[str]:
     notes = []
     if borrowed := [domain.name for domain in domains if not domain.own_sizes]:
         notes.append(
-            f"With no known sizes of their own, known groups are taken to be as common as overall in: {listing(borrowed)}."
+            "With no known sizes of their own, known groups are taken to be as common as overall in: "
+            f"{listing(borrowed)}."
         )
+    if shaky := [domain.name for domain in domains if domain.scale.members.sum() < FEWEST_GROUPS]:
+        notes.append(f"Too few known sizes to measure reporting error, and so no 95% interval, in: {listing(shaky)}.")
     if unsized := [domain.name for domain in domains if domain.population is None]:
         notes.append(
             f"Prevalences but no sizes are given for {listing(unsized)}. Add populations under estimates.domains."
@@ -236,7 +241,8 @@ def size_notes(survey: Survey, scale: Scale, table: pd.DataFrame) -> list[str]:
     notes = []
     if (members := int(scale.members.sum())) < FEWEST_GROUPS:
         notes.append(
-            f"Reporting error cannot be measured on {members} known {'group' if members == 1 else 'groups'} ({FEWEST_GROUPS} are needed), so sizes have no "
+            f"Reporting error cannot be measured on {counted(members, 'known group')} ({FEWEST_GROUPS} "
+            "are needed), so sizes have no "
             "95% interval. Their sampling intervals leave that error out, and are usually far too narrow."
         )
     if few := table.group[table.few_answers].unique().tolist():

@@ -48,7 +48,7 @@ def build_posterior(survey: Survey, renormaliser: Renormaliser, samples: Samples
         thinned = dict(samples.snapshots, degree=renormaliser.degree(samples.snapshots, np.arange(len(survey.ids))))
         del thinned["log_degree"]
         tree["thinned"] = _dataset(thinned, {**labels, "respondent": survey.ids})
-    return xr.DataTree.from_dict(tree)  # type: ignore[arg-type]
+    return xr.DataTree.from_dict(tree)
 
 
 def raw_draws(dataset: Any) -> Draws:
@@ -90,8 +90,8 @@ def renormalised(tree: xr.DataTree, survey: Survey, old: Renormaliser, new: Reno
 
 def labels_of(tree: xr.DataTree, name: str) -> list[str]:
     """A name for each element of a reported quantity, in flattened order."""
-    variable, labels = tree["posterior"][name], [""]
-    for dimension in variable.dims[2:]:  # type: ignore[index]
+    variable, labels = tree["posterior"].dataset[name], [""]
+    for dimension in variable.dims[2:]:
         labels = [f"{a}, {b}" if a else str(b) for a in labels for b in variable[dimension].to_numpy()]
     return labels
 

@@ -13,7 +13,8 @@ _LEANS = (1 / 1.5, 1.0, 1.5)  # the size of over-reports is lean² times that of
 
 
 def _exposure(overdispersion: np.ndarray) -> np.ndarray:
-    """Ties to a name fall nearly at random (ω near 1), and are well recalled. Beyond ω = e, one group is like another."""
+    """Ties to a name fall nearly at random (ω near 1), and are well recalled. Beyond ω = e, one group is like
+    another."""
     return 0.25 + np.clip(np.log(overdispersion), 0, 1)
 
 

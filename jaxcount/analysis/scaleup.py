@@ -64,6 +64,8 @@ def scale_up(survey: Survey, config: Config) -> tuple[pd.DataFrame, pd.DataFrame
         notes.append(
             "These estimators need counts: a range counts as its midpoint, and 11+ as 11. `jaxcount fit` needs neither."
         )
+    if config.scaling.rule != "pooled":
+        notes.append("These estimators always pool the scaling groups, whatever scaling.rule says.")
     if config.estimates.by:
         notes.append("estimates.by applies to `jaxcount fit`. These estimates are for the whole population.")
     return pd.concat(tables, ignore_index=True), degrees, notes + size_notes(survey, scale, tables[0])

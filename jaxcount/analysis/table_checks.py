@@ -53,7 +53,7 @@ class TableChecks(NamedTuple):
 
 
 def _traits(problem: Problem, rows: np.ndarray) -> Traits:
-    columns, names = [], []
+    columns, names = [], list[str]()
     for name, trait in (problem.survey.traits | problem.survey.covariates).items():
         own = trait.iloc[rows]
         if own.dtype == "category":

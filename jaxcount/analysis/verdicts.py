@@ -74,7 +74,8 @@ def overall_findings(
 
     if family in _NO_OVERDISPERSION and (wide := groups_with("spread", 1)):
         findings.append(
-            f"The {family} family is rejected: answers are overdispersed in {counted(wide, 'group')}. Use negative_binomial."
+            f"The {family} family is rejected: answers are overdispersed in {counted(wide, 'group')}. Use "
+            "negative_binomial."
         )
     if heaped := groups_with("heaping"):
         findings.append(

@@ -1,6 +1,7 @@
 """From YAML, `--set` options or keyword arguments to a checked `Config`."""
 
 import copy
+import os
 import typing
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -35,7 +36,7 @@ def load_config(path: str | Path, settings: Iterable[str] = ()) -> Config:
 def anchored(config: Config, folder: Path) -> Config:
     """The config with its relative paths taken from this folder."""
     paths = {name: value for name in ("file", "groups") if isinstance(value := getattr(config.survey, name), str)}
-    absolute = {name: str((folder / Path(value).expanduser()).resolve()) for name, value in paths.items()}
+    absolute = {name: str((folder / os.path.expanduser(value)).resolve()) for name, value in paths.items()}
     return config.model_copy(update={"survey": config.survey.model_copy(update=absolute)})
 
 
@@ -67,7 +68,7 @@ def with_values(tree: dict[str, Any], values: Mapping[str, Any]) -> dict[str, An
 
 def changed(config: Config, values: Mapping[str, Any], source: str = "settings") -> Config:
     """The config with values set at dotted paths. A bare name stands for its place in the sections of a fit."""
-    paths = {}
+    paths: dict[str, Any] = {}
     for name, value in values.items():
         if name in Config.model_fields and isinstance(value, Mapping):
             paths |= {f"{name}.{key}": item for key, item in value.items()}
@@ -82,7 +83,7 @@ def changed(config: Config, values: Mapping[str, Any], source: str = "settings")
 
 
 def as_tree(config: BaseModel, defaults: bool = False) -> dict[str, Any]:
-    return config.model_dump(mode="python", exclude_defaults=not defaults)
+    return config.model_dump(mode="python", exclude_unset=not defaults)
 
 
 def to_yaml(tree: Any) -> str:
@@ -105,11 +106,27 @@ def validate(section: type[AnySection], tree: Any, source: str) -> AnySection:
         raise InputError(f"{source}: {_explain(section, problem)}") from None
 
 
+class _Decimal(float):
+    """A number that remembers how it was typed, in case it is a name."""
+
+    as_typed: str
+
+
 def _parse(text: str | bytes, source: str) -> Any:
     from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml.constructor import SafeConstructor
 
+    class Constructor(SafeConstructor):
+        def decimal(self, node: Any) -> _Decimal:
+            number = _Decimal(self.construct_yaml_float(node))
+            number.as_typed = node.value
+            return number
+
+    Constructor.add_constructor("tag:yaml.org,2002:float", Constructor.decimal)
+    reader = YAML(typ="safe", pure=True)
+    reader.Constructor = Constructor
     try:
-        tree = YAML(typ="safe", pure=True).load(text)  # YAML 1.2: `no` is text, 1e-3 a number, equal keys an error
+        tree = reader.load(text)  # YAML 1.2: `no` is text, 1e-3 a number, equal keys an error
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f", line {mark.line + 1}" if mark else ""

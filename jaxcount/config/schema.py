@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import numbers
 import re
 from typing import Annotated, Any, Literal
 
@@ -9,8 +10,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 
 def _as_text(value: Any) -> Any:
-    """Columns are sometimes called 2019 or true, which YAML does not read as text."""
-    return str(value) if isinstance(value, int | float | datetime.date) or hasattr(value, "__fspath__") else value
+    """Columns are sometimes called 2019, 4.10 or true, which YAML does not read as text."""
+    plain = isinstance(value, numbers.Number | datetime.date) or hasattr(value, "__fspath__")
+    return getattr(value, "as_typed", str(value)) if plain else value
 
 
 def _as_number(value: Any) -> Any:
@@ -22,7 +24,26 @@ def _as_number(value: Any) -> Any:
 
 
 def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str | int | float) else value
+    return [value] if isinstance(value, str | numbers.Number) else value
+
+
+def _as_codes(value: Any) -> Any:
+    """`98, 99` and `96-99` are lists too."""
+    if not isinstance(items := _as_list(value), list):
+        return items
+    codes: list[Any] = []
+    for item in items:
+        if isinstance(item, str) and re.fullmatch(r"-?\d+([,; ] *-?\d+)+", item):
+            codes += re.split("[,; ]+", item)
+        elif (
+            isinstance(item, str)
+            and (ends := re.fullmatch(r"(\d\d+)-(\d+)", item))
+            and 0 < int(ends[2]) - int(ends[1]) < 20
+        ):
+            codes += range(int(ends[1]), int(ends[2]) + 1)
+        else:
+            codes.append(item)
+    return codes
 
 
 def _as_lower_case(value: Any) -> Any:
@@ -31,6 +52,7 @@ def _as_lower_case(value: Any) -> Any:
 
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[list[Text], BeforeValidator(_as_list)]
+Codes = Annotated[list[Text], BeforeValidator(_as_codes)]
 Number = Annotated[float, BeforeValidator(_as_number), Field(allow_inf_nan=False)]
 Positive = Annotated[Number, Field(gt=0)]
 Share = Annotated[Number, Field(gt=0, lt=1)]
@@ -54,7 +76,7 @@ class Section(BaseModel):
 class Coding(Section):
     """How answers are written. A group's own settings replace the survey's."""
 
-    missing_codes: Texts | None = None
+    missing_codes: Codes | None = None
     answer_codes: dict[Text, Text | None] | None = None
     top_code: Count | None = None
     blank: Annotated[Literal["missing", "zero"], Word] | None = None
@@ -102,7 +124,7 @@ class GroupsTable(FileConfig):
 class CovariateConfig(Section):
     type: Annotated[Literal["number", "category"], Word] | None = None
     recode: dict[Text, Text | None] = {}
-    missing_codes: Texts = []
+    missing_codes: Codes = []
     reference: Text | None = None
 
 
@@ -112,7 +134,7 @@ class LongLayout(Section):
 
 
 def _names_as_mapping(value: Any) -> Any:
-    return dict.fromkeys(map(str, value)) if isinstance(value, list | tuple) else _as_text(value)
+    return dict.fromkeys(map(str, map(_as_text, value))) if isinstance(value, list | tuple) else _as_text(value)
 
 
 Groups = Annotated[dict[Text, GroupConfig], BeforeValidator(_names_as_mapping)]

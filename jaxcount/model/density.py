@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.tree_util import register_dataclass
 
-from jaxcount.model.families import FAMILIES, Family
+from jaxcount.model.families import FAMILIES, Correlated, Family
 from jaxcount.model.layout import lay_out, padded, with_dtype
 from jaxcount.model.likelihood import Point, log_likelihood
 from jaxcount.model.priors import Priors, log_half_t, log_normal, log_scaled_inverse_chi
@@ -52,13 +52,19 @@ class Model:
     degree_terms: Array  # which covariates have a φ
     free: Array  # which entries of the groups' blocks are parameters
     known_level: Array  # the log share of each group whose rate is not free
-    family: Any = field(metadata={"static": True})
+    family: Family = field(metadata={"static": True})
     shrinkage: bool = field(metadata={"static": True})
 
     @property
     def cell_family(self) -> Family:
         """Of an answer given every parameter, latent ones included."""
         return self.family.given_latent or self.family
+
+    @property
+    def latent_family(self) -> Correlated:
+        """The family, where `Parameters.latent` is set."""
+        assert isinstance(self.family, Correlated)
+        return self.family
 
 
 def build_model(
@@ -141,7 +147,7 @@ def point_of(model: Model, parameters: Parameters) -> Point:
     if not model.family.needs_rescaling:
         log_rate = jnp.where(model.free[:, RATE], log_rate, model.known_level)
     effects = jnp.where(model.free[:, EFFECTS], groups[:, EFFECTS], 0)
-    correlation = None if parameters.latent is None else model.family.correlation(parameters.latent)
+    correlation = None if parameters.latent is None else model.latent_family.correlation(parameters.latent)
     return Point(parameters.log_degree, log_rate, dispersion_at(model, groups[:, DISPERSION])[0], effects, correlation)
 
 
@@ -150,7 +156,7 @@ def cell_point(model: Model, parameters: Parameters) -> Point:
     point = point_of(model, parameters)
     if parameters.latent is None:
         return point
-    offset = model.family.offset(parameters.latent, point.dispersion)
+    offset = model.latent_family.offset(parameters.latent, point.dispersion)
     return point._replace(dispersion=jnp.zeros_like(point.dispersion), offset=offset, correlation=None)
 
 
@@ -232,7 +238,7 @@ def log_prior_shared(model: Model, parameters: Parameters) -> Array:
 def log_prior(model: Model, parameters: Parameters) -> Array:
     parts = log_prior_respondents(model, parameters).sum() + log_prior_groups(model, parameters).sum()
     if parameters.latent is not None:
-        parts += model.family.log_prior_latent(parameters.latent, model.table.real_group, model.priors)
+        parts += model.latent_family.log_prior_latent(parameters.latent, model.table.real_group, model.priors)
     return parts + log_prior_shared(model, parameters)
 
 

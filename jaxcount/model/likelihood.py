@@ -178,7 +178,7 @@ def _total(family: Family, table: Table, point: Point, terms: CellTerms) -> Arra
     total = (table.respondent_ties * point.log_degree - jnp.exp(point.log_degree) * _exposure(table, point)).sum()
     total += (table.group_ties * (point.log_rate + family.per_tie(point.dispersion))).sum()
     total += (table.covariate_ties * point.group_effect).sum() + table.constant
-    if table.ties is not None:
+    if table.ties is not None and point.offset is not None:
         total += (table.ties * point.offset).sum()
     return total + sum(part.value.sum() for part in terms)
 

@@ -100,7 +100,9 @@ def draw_prior(key: Array, model: Model) -> Parameters:
         log_sigma_level=scales[1] + jnp.log(priors.sigma_level_scale),
         log_sigma_effect=jnp.log(priors.sigma_effect_scale) + log_inverse_chi(priors.sigma_effect_df),
         shrinkage=shrinkage,
-        latent=None if family.independent_cells else family.draw_latent(next(keys), n, table.real_group, priors),
+        latent=None
+        if family.independent_cells
+        else model.latent_family.draw_latent(next(keys), n, table.real_group, priors),
     )
     p = p._replace(degree_effect=p.mu_effect + jnp.exp(p.log_sigma_effect) * normal(count))
     spread = jnp.exp(p.log_sigma_degree) * family.degrees_vary

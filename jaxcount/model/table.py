@@ -69,7 +69,7 @@ def _add_up(values: Array, index: Array, size: int) -> Array:
 
 
 class Tiles(NamedTuple):
-    """Respondents in columns of equal height, each within one segment, so that a sum by segment is mostly vectorised."""
+    """Respondents in columns of equal height, each within one segment, so that sums by segment vectorise."""
 
     respondent: Array  # height × tiles
     used: Array  # height × tiles, false on padding

@@ -49,12 +49,12 @@ def logit_beta(key: Array, a: ArrayLike, b: ArrayLike, *shape: int) -> Array:
 def search(uniform: Array, at_zero: Array, arrival: Array, carry_on: ArrayLike) -> Array:
     """Invert the distribution function of a law with P(y + 1)/P(y) = (arrival + y carry_on)/(y + 1)."""
 
-    def unfinished(carry: tuple[Array, ...]) -> Array:
+    def unfinished(carry: tuple) -> Array:
         step, _, term, left = carry
         # Rounding can leave a little over once the terms have died away.
         return ((left > 0) & ((term > 1e-10) | (arrival + step * carry_on > step + 1))).any()
 
-    def advance(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+    def advance(carry: tuple) -> tuple:
         step, count, term, left = carry
         for offset in range(_STEPS_AT_ONCE):
             count += left > 0

@@ -39,8 +39,8 @@ def panel(figure: Figure, left: float, bottom: float, right: float, top: float) 
     axes = figure.add_axes((left / width, bottom / height, 1 - (left + right) / width, 1 - (bottom + top) / height))
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(labelsize=FONT)
-    axes.xaxis.label.set_size(FONT + 0.5)
-    axes.yaxis.label.set_size(FONT + 0.5)
+    axes.xaxis.label.set_fontsize(FONT + 0.5)
+    axes.yaxis.label.set_fontsize(FONT + 0.5)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(5))
     return axes

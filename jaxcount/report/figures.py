@@ -28,6 +28,7 @@ def _size_columns(fit: "Fit") -> tuple[pd.DataFrame, str, Any]:
     groups = fit.groups
     if groups.prevalence.isna().all():
         raise InputError("This fit gives no sizes to draw. Give some groups a known size.")
+    show: Any
     if groups["size"].notna().any():
         names, unit, show = (
             ["size", "size_low", "size_high", "sampling_low", "sampling_high", "known_size"],
@@ -39,7 +40,7 @@ def _size_columns(fit: "Fit") -> tuple[pd.DataFrame, str, Any]:
             [*groups.filter(regex="^prevalence"), "known_share"],
             "share of the population",
             lambda x: f"{100 * x:g}%",
-        )  # type: ignore[assignment]
+        )
     table = groups[names].set_axis(["middle", "low", "high", "inner_low", "inner_high", "known"], axis=1)
     return table.assign(label=groups.label), unit, show
 

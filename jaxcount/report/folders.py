@@ -1,5 +1,6 @@
 """Writing output folders: whole or not at all, and never over anything but an earlier output of the same kind."""
 
+import hashlib
 import json
 import os
 import re
@@ -18,7 +19,8 @@ from jaxcount.errors import InputError, listing
 FORMAT_VERSION = 1
 RECORD = "run.json"
 _SYSTEM_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}
-# What a spreadsheet would run as a formula. Apostrophes already in front are matched too, so that escaping can be undone.
+# What a spreadsheet would run as a formula. Apostrophes already in front are matched too, so that escaping can be
+# undone.
 _FORMULA = r"'*[\s]*[=+@\-]|'*[\t\r]"
 _NUMBER = r"-\d+(?:\.\d+)?"
 _TEXT_COLUMNS = (
@@ -40,7 +42,7 @@ _TEXT_COLUMNS = (
 def read_record(folder: Path) -> dict[str, Any]:
     try:
         record = json.loads((folder / RECORD).read_text("utf-8"))
-        version = int(record["format_version"])
+        version, _ = int(record["format_version"]), record["kind"]
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(
             f"{folder}: this is not a run folder, as it has no readable {RECORD}. Give an --out of `jaxcount fit`."
@@ -50,6 +52,11 @@ def read_record(folder: Path) -> dict[str, Any]:
     return record
 
 
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _foreign(folder: Path, kind: str | None) -> list[Path]:
     """What the folder holds that no run of this kind wrote."""
     try:
@@ -57,6 +64,12 @@ def _foreign(folder: Path, kind: str | None) -> list[Path]:
     except InputError:
         record = {}
     own = set(record.get("files", ())) | {RECORD} if record and kind in (None, record.get("kind")) else set()
+    edited = [
+        name
+        for name, digest in record.get("sha256", {}).items()
+        if (folder / name).is_file() and digest_of(folder / name) != digest
+    ]
+    own -= set(edited)
     found = []
     for entry in sorted(folder.iterdir()):
         if entry.is_dir() and (entry / RECORD).exists() and entry.name in own:
@@ -78,7 +91,8 @@ def require_replaceable(folder: Path, kind: str) -> None:
     if folder.exists() and (foreign := _foreign(folder, kind)):
         names = listing(file.relative_to(folder) for file in foreign)
         raise InputError(
-            f"{folder} holds files that no earlier `{kind}` wrote ({names}), so it is left alone. Give --out a new folder."
+            f"{folder} holds files that no earlier `{kind}` wrote ({names}), so it is left alone. Give "
+            "--out a new folder."
         )
     if folder.resolve() == Path.cwd():
         raise InputError(f"{folder} is the current folder, which cannot be replaced. Give --out a folder inside it.")
@@ -176,7 +190,7 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
     texts = {name: as_cell(column) for name, column in table.items() if column.dtype.kind not in "fiub"}
     table.assign(**texts).to_csv(
         path, index=False, float_format="%.10g", header=as_cell(table.columns.to_series()).tolist()
-    )  # type: ignore[misc]
+    )
 
 
 def read_table(path: Path) -> pd.DataFrame:

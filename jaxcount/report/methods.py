@@ -1,7 +1,7 @@
 """A methods paragraph, ready for a paper."""
 
 from importlib.metadata import version
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from jaxcount.errors import counted, listing
 from jaxcount.model.priors import Priors
@@ -32,14 +32,14 @@ def methods_paragraph(fit: "Fit") -> str:
         sentences.append(
             f"Ranged and top-coded answers ({ranged:,}) entered through the exact probability of their range."
         )
+    used: Any
     for what, used in (
         ("Degree", design.degree_terms),
         ("Ties to groups", None if design.group_terms is None else design.group_terms.any(0)),
     ):
         if used is not None and used.any():
-            sentences.append(
-                f"{what} depended on {listing(dict.fromkeys(term for term, on in zip(design.terms, used, strict=True) if on), 20)}."
-            )
+            terms = dict.fromkeys(term for term, on in zip(design.terms, used, strict=True) if on)
+            sentences.append(f"{what} depended on {listing(terms, 20)}.")
     if config.model.shrinkage:
         sentences.append("Group effects had a regularised horseshoe prior.")
     changed = {
@@ -49,15 +49,15 @@ def methods_paragraph(fit: "Fit") -> str:
         f", except for {', '.join(f'{name} = {value:g}' for name, value in changed.items())}" if changed else ""
     )
     sentences.append(f"Priors were the package's weakly informative defaults{exceptions}.")
-    sampler = (
-        "the No-U-Turn sampler"
-        if config.sampler.method == "nuts"
-        else f"a blocked Metropolis-within-Gibbs sampler with {config.sampler.proposal.replace('_', '-').replace('langevin', 'Langevin')} proposals"
-    )
+    proposal = "Langevin" if config.sampler.proposal == "langevin" else "random-walk"
+    proposal = proposal if fit.problem.family.independent_cells else "Hamiltonian"
+    gibbs = f"a blocked Metropolis-within-Gibbs sampler with {proposal} proposals"
+    sampler = "the No-U-Turn sampler" if config.sampler.method == "nuts" else gibbs
     sentences.append(
-        f"We ran {counted(config.sampler.chains, 'chain')} of {sampler} for {facts['warmup']:,} warm-up and {facts['sweeps']:,} further "
-        f"iterations each (seed {config.sampler.seed}); the largest R-hat was {facts['max_rhat'] or float('inf'):.3f} and the smallest "
-        f"bulk effective sample size {facts['min_ess_bulk'] or 0:,.0f}."
+        f"We ran {counted(config.sampler.chains, 'chain')} of {sampler} for {facts['warmup']:,} warm-up and "
+        f"{facts['sweeps']:,} further iterations each (seed {config.sampler.seed}); the largest R-hat was "
+        f"{facts['max_rhat'] or float('inf'):.3f} and the smallest bulk effective sample size "
+        f"{facts['min_ess_bulk'] or 0:,.0f}."
     )
     if facts["relative_degrees"]:
         return " ".join([*sentences, "Degrees were scaled to a geometric mean of one."])
@@ -87,6 +87,7 @@ def methods_paragraph(fit: "Fit") -> str:
         )
     if config.estimates.bias:
         sentences.append(
-            f"Sizes of {listing(config.estimates.bias, 20)} were divided by assumed transmission rates and degree ratios."
+            f"Sizes of {listing(config.estimates.bias, 20)} were divided by assumed transmission rates "
+            "and degree ratios."
         )
     return " ".join(sentences)

@@ -1,7 +1,9 @@
 """`report.html`: one file that opens offline, with no respondent-level data."""
 
 import base64
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,8 +32,6 @@ def _drawn(wanted: dict[str, Callable[[], Any]]) -> dict[str, str]:
 
 
 def _fit_figures(fit: "Fit") -> dict[str, str]:
-    from jaxcount.report import figures
-
     groups = fit.groups
     relevant = {
         "sizes": groups.prevalence.notna().any(),
@@ -40,9 +40,20 @@ def _fit_figures(fit: "Fit") -> dict[str, str]:
         "degrees": True,
         "effects": fit.effects.in_model.any(),
         "correlation": "correlation" in fit.posterior["posterior"],
-        **dict.fromkeys(("rootograms", "check_intervals", "residual_correlation", "traces"), True),
+        "traces": True,
     }
-    return _drawn({name: lambda name=name: getattr(figures, name)(fit) for name, shown in relevant.items() if shown})  # type: ignore[misc]
+
+    def draw(names: Iterable[str]) -> dict[str, str]:
+        from jaxcount.report import figures
+
+        return _drawn({name: partial(getattr(figures, name), fit) for name in names})
+
+    # The checks spend their time in compiled code, so they can run while Matplotlib loads and draws.
+    with ThreadPoolExecutor(1) as background:
+        checking = background.submit(fit.check)
+        drawn = draw(name for name, shown in relevant.items() if shown)
+        checking.result()
+    return drawn | draw(("rootograms", "check_intervals", "residual_correlation"))
 
 
 def _robustness(fit: "Fit") -> pd.DataFrame | None:
@@ -64,7 +75,8 @@ def _pull_sentence(groups: pd.DataFrame) -> str:
     strongest = groups.loc[np.log(groups.scale_pull).abs().dropna().nlargest(3).index]
     parts = [f"{row.label} ({100 * (row.scale_pull - 1):+.0f}%)" for row in strongest.itertuples()]
     return (
-        f"The known groups that pull the scale most, with the change in every size if one is left out: {', '.join(parts)}."
+        "The known groups that pull the scale most, with the change in every size if one is left out: "
+        f"{', '.join(parts)}."
         if parts
         else ""
     )
@@ -92,6 +104,7 @@ def _context(fit: "Fit") -> dict[str, Any]:
         "leading": wording.size_table(leading.head(12)).drop(columns=["Known", "Overdispersion"], errors="ignore")
         if len(leading)
         else None,
+        "more": len(hidden) - len(leading.head(12)),
         "sizes": wording.size_table(groups),
         "degree": wording.degree_sentence(fit),
         "hold_out": wording.hold_out_sentence(fit),

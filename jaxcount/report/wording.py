@@ -44,8 +44,8 @@ def size_table(groups: pd.DataFrame) -> pd.DataFrame:
         values = groups.filter(regex="^prevalence")
     if values.iloc[:, 0].notna().any():
         table[name] = values.iloc[:, 0].map(show)
-        table["95% interval"] = [span(*row[1:3], show) or "not measurable" for row in values.to_numpy()]
-        table["Sampling error only"] = [span(*row[3:], show) for row in values.to_numpy()]
+        table["95% interval"] = [span(row[1], row[2], show) or "not measurable" for row in values.to_numpy()]
+        table["Sampling error only"] = [span(row[3], row[4], show) for row in values.to_numpy()]
         table["Known"] = known
     elif "tie_share" in groups:
         table["Share of ties"] = groups.tie_share.map(percent)
@@ -57,11 +57,15 @@ def size_table(groups: pd.DataFrame) -> pd.DataFrame:
 def degree_sentence(fit: "Fit") -> str:
     low, middle, high = fit.respondents.degree.quantile([0.25, 0.5, 0.75])
     if fit.facts["relative_degrees"]:
-        return f"Degrees are relative: the middle half of respondents lie between {span(low, high).replace(' to ', ' and ')}."
+        return (
+            "Degrees are relative: the middle half of respondents lie between "
+            f"{span(low, high).replace(' to ', ' and ')}."
+        )
     mean = fit.facts["mean_degree"]
     whose = "People in the population" if fit.facts["weighted"] else "Respondents"
     return (
-        f"{whose} know {number(mean['median'])} people on average (sampling interval {span(mean['low'], mean['high'])}). "
+        f"{whose} know {number(mean['median'])} people on average (sampling interval "
+        f"{span(mean['low'], mean['high'])}). "
         f"The median respondent knows {number(middle)}, and the middle half {span(low, high)}."
     )
 
@@ -107,7 +111,8 @@ def comparison_notes(table: pd.DataFrame) -> list[str]:
         notes.append(f"Within two standard errors of it: {', '.join(close)}.")
     if table.optimistic.any():
         notes.append(
-            "† Optimistic: its terms were picked on the answers that score it. `select` with selection.folds repeats the picking in each fold."
+            "† Optimistic: its terms were picked on the answers that score it. `select` with "
+            "selection.folds repeats the picking in each fold."
         )
     if not table.reliable.all():
         notes.append(

@@ -15,8 +15,9 @@ from jaxcount.config.schema import SamplerConfig
 from jaxcount.errors import InputError
 from jaxcount.sampling.programs import program
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
-_BYTES_PER_DENSE_CELL = 10  # floats that a sweep holds at once for each cell of each chain, with room to spare
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_FLOATS_PER_CELL = 10  # that a sweep holds at once for each cell of each chain, with room to spare
 
 
 def cores() -> int:
@@ -93,11 +94,12 @@ class Placement:
     def require_room(self, cells: int, layers: int) -> None:
         """Refuse a job that the GPU cannot hold, before minutes go into compiling it."""
         limit = (self.local.memory_stats() or {}).get("bytes_limit") if self.on_gpu else None
-        need = _BYTES_PER_DENSE_CELL * self.dtype().itemsize * cells * max(layers, 1) * self.chains / len(self.devices)
+        need = _FLOATS_PER_CELL * self.dtype().itemsize * cells * max(layers, 1) * self.chains / len(self.devices)
         if limit and need > limit:
             raise InputError(
                 f"This job needs about {need / 1e9:,.0f} GB on each GPU, and {self.local.device_kind} offers "
-                f"{limit / 1e9:,.0f}. Lower sampler.chains, use more GPUs with sampler.split, or set sampler.device: cpu."
+                f"{limit / 1e9:,.0f}. Lower sampler.chains, use more GPUs with sampler.split, or set "
+                "sampler.device: cpu."
             )
 
     def _put(self, tree: Any, rows: int, chained: bool) -> Any:

@@ -40,10 +40,10 @@ def sweep(key: Array, state: State, model: Model, tuning: Tuning, options: Optio
     noise = draw_noise(key, noise_shapes(model, random_walk), state.parameters.groups.dtype)
     feedback = no_feedback(model, state.parameters)
 
-    if not family.independent_cells:
+    if tuning.leapfrog is not None:
         p, leapfrog = hamiltonian.move_together(
             noise["together"], noise["jitter"], state.parameters, model, tuning.leapfrog
-        )  # type: ignore[arg-type]
+        )
         state = state_at(model, hamiltonian.trade_degrees(noise["respondents"], p, model))
         feedback = feedback._replace(leapfrog=leapfrog)
     else:

@@ -99,7 +99,7 @@ def move_together(
 def trade_degrees(noise: Noise, p: Parameters, model: Model) -> Parameters:
     """An exact draw along the direction that raises α and lowers all of a respondent's cell effects alike."""
     dispersion = density.point_of(model, p).dispersion
-    direction = model.family.level_direction(p.latent, dispersion, model.table.real_group)
+    direction = model.latent_family.level_direction(p.latent, dispersion, model.table.real_group)
     prior = jnp.exp(-2 * p.log_sigma_degree)
     precision = prior + (direction**2).sum()
     pull = (p.latent.normal * direction).sum(1) - prior * (p.log_degree - density.expected_log_degree(model, p))
@@ -120,7 +120,8 @@ def first_leapfrog(model: Model, p: Parameters, information: np.ndarray, precisi
 
 def learn_leapfrog(known: Leapfrog, feedback: LeapfrogFeedback) -> Leapfrog:
     def blend(old: np.ndarray, seen: np.ndarray) -> np.ndarray:
-        """While a chain drifts its slopes are large, so the curvature may grow only so fast. No prior is flatter than 1."""
+        """While a chain drifts its slopes are large, so the curvature may grow only so fast. No prior is flatter than
+        1."""
         return np.maximum(0.3 * old + 0.7 * np.minimum(np.nan_to_num(seen, nan=1), 6 * old), 1)
 
     step = known.step * np.exp(

@@ -37,7 +37,7 @@ def potential(model: Model, position: Parameters) -> Array:
     if position.shrinkage is not None:
         log_scale = -0.5 * jnp.log(density.effect_precision(model, position.shrinkage))
         total += jnp.where(model.free[:, EFFECTS], log_scale, 0).sum()
-    idle = [
+    idle: list[tuple[Array, Any]] = [
         (position.log_degree, model.table.real_respondent & family.degrees_vary),
         (position.groups, model.free),
         (position.degree_effect, model.degree_terms),

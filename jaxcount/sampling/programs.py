@@ -9,13 +9,15 @@ from typing import Any
 import jax
 
 # Chains already fill the cores. Splitting each small operation over threads as well only adds hand-overs.
-_CPU_OPTIONS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner,dot-library-rewriter,library-rewriter"}
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,dot-library-rewriter,library-rewriter"
+}
 _MOST_PROGRAMS = 200
 _programs: dict[Any, Callable[..., Any]] = {}
 
 
 def cache_folder() -> Path | None:
-    """The user's own cache folder, or None if there is no safe one: whoever can write there can run code as the user."""
+    """The user's own cache folder, if it is safe: whoever can write there can run code as the user."""
     chosen = os.environ.get("JAXCOUNT_CACHE")
     if chosen in ("", "off"):
         return None

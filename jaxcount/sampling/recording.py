@@ -32,7 +32,7 @@ class Chunk(NamedTuple):
 
 
 class Clock(NamedTuple):
-    """Which sweeps to run. Each one's key follows from seed, chain and number, so chunks and restarts leave it alone."""
+    """Which sweeps to run. A sweep's key follows from seed, chain and number, so a restart leaves it alone."""
 
     seed: Any
     first: Any

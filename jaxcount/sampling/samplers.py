@@ -83,7 +83,7 @@ class Sampler:
         return found, self.spread(found)
 
     def spread(self, found: start.Start) -> Parameters:
-        generators = (np.random.default_rng([self.config.seed, chain]) for chain in self.chain_numbers)
+        generators = (np.random.default_rng([self.config.seed, chain]) for chain in range(self.config.chains))
         states = [start.spread_out(generator, self.model, found) for generator in generators]
         return jax.tree.map(lambda *leaves: np.stack(leaves), *states)
 

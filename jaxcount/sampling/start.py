@@ -138,7 +138,7 @@ def _first_guess(model: Model, guess: Moments) -> Start:
         log_sigma_level=0.5 * jnp.log(jnp.mean((level - mu_level) ** 2, where=real) + 0.25),
         log_sigma_effect=zero + jnp.log(model.priors.sigma_effect_scale),
         shrinkage=Shrinkage(effects - 1, effects[0] - 2) if model.shrinkage else None,
-        latent=None if family.independent_cells else family.first_latent(len(x), real, model.priors),
+        latent=None if family.independent_cells else model.latent_family.first_latent(len(x), real, model.priors),
     )
 
     count = effects.shape[1]
@@ -162,12 +162,12 @@ def spread_out(generator: np.random.Generator, model: Model, start: Start) -> Pa
     p = start.parameters
     scale = (start.respondent_information + np.exp(-2 * p.log_sigma_degree)) ** -0.5
     moves = model.table.real_respondent & model.family.degrees_vary
-    log_degree = p.log_degree + moves * scale * generator.standard_normal(scale.shape)
+    log_degree = np.asarray(p.log_degree) + moves * scale * generator.standard_normal(scale.shape)
     if model.table.floor is not None:
         log_degree = np.maximum(log_degree, np.log(2 * model.table.floor + 0.1))
     scale = np.minimum(2 * np.diagonal(start.group_precision, axis1=1, axis2=2) ** -0.5, 0.5)
     groups = p.groups + model.free * scale * generator.standard_normal(scale.shape)
     latent = p.latent and p.latent._replace(
-        normal=generator.standard_normal(p.latent.normal.shape) / np.sqrt(1 + 4 * model.table.ties)
+        normal=generator.standard_normal(p.latent.normal.shape) / np.sqrt(1 + 4 * np.asarray(model.table.ties))
     )
     return with_dtype(p._replace(log_degree=log_degree, groups=groups, latent=latent), p.groups.dtype)

@@ -22,7 +22,8 @@ _WORDS: dict[str, Range] = {
     **dict.fromkeys(("yes", "true"), (1, math.inf)),
 }
 _NON_ANSWER = re.compile(
-    r"(do not|don'?t|does not|doesn'?t) (know|remember).*|dk|dk/.*|refus.*|ref|no (answer|response).*|not (asked|"
+    r"(do not|don'?t|does not|doesn'?t) (know|remember)(?! any).*|dk|dk/.*|refus.*|ref|no (answer|"
+    r"response).*|not (asked|"
     r"applicable|sure|answered|stated).*|inapplicable|iap|skipped.*|prefer not.*|declined.*|unknown|can'?t (say|choose)"
 )
 _FORMS: list[tuple[str, Any]] = [
@@ -62,6 +63,8 @@ def parse_answer(value: Any) -> Range | None:
     text = folded(value).removeprefix("'")
     if is_no_value(text) or _NON_ANSWER.fullmatch(text):
         return MISSING
+    if re.fullmatch(r"(i )?(do not|don'?t) know any.*", text):
+        return 0, 0
     if text in _WORDS:
         return _WORDS[text]
     text = re.sub(
@@ -85,7 +88,7 @@ def read_answers(sheet: Sheet, position: int, coding: Coding) -> ReadColumn:
     ranges, bare = np.zeros((len(column.values), 2)), np.zeros(len(column.values), bool)
     for index, (value, number) in enumerate(zip(column.values, numbers, strict=True)):
         label = column.labels.get(value)
-        keys = [value_key(value), *([value_key(label)] if label else [])]
+        keys = [value_key(value), *([value_key(label)] if label and not label.strip().isdigit() else [])]
         found: Range | None
         if missing.intersection(keys):
             found = MISSING
@@ -107,6 +110,22 @@ def read_answers(sheet: Sheet, position: int, coding: Coding) -> ReadColumn:
             advice = f"A count may be at most {limits.ANSWER:,}, and a range may end at {limits.RANGE_END:,}."
             raise sheet.complain(column, [index], f"{advice} If it is a code, add it to `survey.missing_codes`.")
         ranges[index] = found
+    relabelled = [
+        value
+        for value, (low, high) in zip(column.values, ranges, strict=True)
+        if value in column.labels
+        and not codes
+        and len(as_text(value)) == 1
+        and not isinstance(value, str)
+        and (low, high) != MISSING
+        and not low <= value <= high
+    ]
+    if relabelled and bare.any():
+        advice = (
+            f'It has no label, yet {as_text(relabelled[0])} is a code for "{column.labels[relabelled[0]]}". '
+            "Say what each means with `answer_codes`."
+        )
+        raise sheet.complain(column, np.flatnonzero(bare), advice)
     return ReadColumn(column, ranges[:, 0], ranges[:, 1], bare, coding)
 
 

@@ -5,8 +5,10 @@ import pandas as pd
 
 from jaxcount.config.schema import CovariateConfig
 from jaxcount.errors import InputError, nearest
-from jaxcount.survey.sheet import Sheet
+from jaxcount.survey.sheet import Column, Sheet
 from jaxcount.survey.text import as_text, folded, is_no_value, read_numbers, value_key
+
+_CODES = (-999, -888, -99, -88, -9, -8, 98, 99, 888, 997, 998, 999, 9998, 9999, 99999, 999999)
 
 
 def read_covariate(sheet: Sheet, position: int, config: CovariateConfig) -> pd.Series:
@@ -28,6 +30,8 @@ def read_covariate(sheet: Sheet, position: int, config: CovariateConfig) -> pd.S
         numbers = sheet.numbers(column, raw)
         words = given & (np.isnan(numbers) | (labelled & (config.type is None)))
         if not words.any():
+            if config.type is None:
+                _require_no_codes(sheet, column, numbers)
             return pd.Series(numbers[column.codes], name=column.name)
         if config.type == "number" or (given.sum() > 8 and words.sum() < given.sum() / 4):
             word = shown[int(words.argmax())]
@@ -46,7 +50,7 @@ def read_covariate(sheet: Sheet, position: int, config: CovariateConfig) -> pd.S
     levels = [name for name in dict.fromkeys(names) if name]
     if not column.ordered:
         numeric = all(level.lstrip("-").isdigit() for level in levels)
-        levels.sort(key=int if numeric else folded)  # type: ignore[arg-type]
+        levels.sort(key=int if numeric else folded)
     if config.reference is not None:
         if (first := spelling.get(value_key(config.reference))) not in levels:
             advice = nearest(config.reference, levels)
@@ -54,6 +58,25 @@ def read_covariate(sheet: Sheet, position: int, config: CovariateConfig) -> pd.S
         levels.sort(key=lambda level: level != first)
     codes = pd.Index(levels).get_indexer(pd.Index(names))[column.codes]
     return pd.Series(pd.Categorical.from_codes(codes, pd.Index(levels, dtype=object)), name=column.name)
+
+
+def _require_no_codes(sheet: Sheet, column: Column, numbers: np.ndarray) -> None:
+    """A 999 or a −9 that stands far from every other value is a refusal, and not an age."""
+    suspect = np.isin(numbers, _CODES)
+    rest = numbers[~suspect & ~np.isnan(numbers)]
+    if (
+        len(rest)
+        and (
+            far := suspect & ((numbers > 1.7 * rest.max()) | ((numbers < 0) & (rest.min() >= 0) & (len(rest) > 2)))
+        ).any()
+    ):
+        codes = [int(code) for code in np.unique(numbers[far])]
+        advice = (
+            f"That looks like a code for no answer. Under `survey.covariates.{column.name}`, add "
+            f"`missing_codes: {codes}`, "
+            "or `type: number` if it is a real value."
+        )
+        raise sheet.complain(column, np.flatnonzero(far), advice)
 
 
 def coarse_trait(sheet: Sheet, position: int) -> pd.Series | None:

@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import re
 import warnings
 import zipfile
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxcount.config.schema import FileConfig
+from jaxcount.config.schema import FileConfig, GroupsTable
 from jaxcount.errors import InputError, listing, nearest
 from jaxcount.survey import limits
 from jaxcount.survey.sheet import Sheet
@@ -79,11 +80,13 @@ def _read_text(path: Path, options: FileConfig, expected: set[str]) -> Sheet:
     limits.require_within(len(names), limits.COLUMNS, "columns", str(path))
     limits.require_within(text.count("\n") * len(names), 4 * limits.CELLS, "cells", str(path))
     body = text[sum(len(line) + 1 for line in head[: reader.line_num]) :]
-    cells = _split_fields(body, separator, len(names), first + 2, str(path))
+    cells = _split_fields(body, separator, len(names), first + 2, str(path), options)
     return Sheet(str(path), names, cells, {}, False if separator == "," else None, typed=False)
 
 
-def _split_fields(body: str, separator: str, width: int, first_row: int, source: str) -> pd.DataFrame:
+def _split_fields(
+    body: str, separator: str, width: int, first_row: int, source: str, options: FileConfig
+) -> pd.DataFrame:
     """Text cells as categories. No value is interpreted here: "None" is an answer, and 007 an id."""
     import pyarrow as pa
     import pyarrow.csv
@@ -114,17 +117,34 @@ def _split_fields(body: str, separator: str, width: int, first_row: int, source:
     numbers = np.arange(first_row, first_row + len(table) + len(uneven))
     regular = numbers[~np.isin(numbers, list(uneven))]
     if uneven:
-        _require_fitting(uneven, width, len(table), f"{separator}\n" in body, source)
+        checked = {number: row for number, row in uneven.items() if number not in options.skip_rows}
+        # In a table of groups it is usual to leave off an unknown size.
+        strict = len(table) > 2 and not isinstance(options, GroupsTable)
+        _require_fitting(checked, width, strict, f"{separator}\n" in body, source)
         fields = zip(*((row + [""] * width)[:width] for row in uneven.values()), strict=True)
         extra = pa.table([pa.array(column).dictionary_encode() for column in fields], schema=table.schema)
         table = pa.concat_tables([table, extra]).take(np.argsort(np.append(regular, list(uneven))))
-    return table.to_pandas().set_axis(range(width), axis=1).set_axis(numbers)
+    cells = table.to_pandas().set_axis(range(width), axis=1).set_axis(numbers)
+    if '"' in body:
+        _require_closed_quotes(cells, separator, source)
+    return cells
 
 
-def _require_fitting(uneven: dict[int, list[str]], width: int, regular: int, writes_blanks: bool, source: str) -> None:
+def _require_closed_quotes(cells: pd.DataFrame, separator: str, source: str) -> None:
+    """A stray quote swallows the rows after it into one cell."""
+    row_of_cells = rf"\n([^\n{re.escape(separator)}]*{re.escape(separator)}){{{min(cells.shape[1] - 1, 50)}}}"
+    for _, column in cells.items():
+        if len(
+            swallowing := column.cat.categories[column.cat.categories.str.contains(row_of_cells.replace("(", "(?:"))]
+        ):
+            number = column.isin(swallowing).idxmax()
+            raise InputError(f'{source}, row {number}: a cell opens a quote (") and never closes it. Remove the quote.')
+
+
+def _require_fitting(uneven: dict[int, list[str]], width: int, strict: bool, writes_blanks: bool, source: str) -> None:
     """A row of another width may have slipped sideways. Blank cells that are simply left off the end are harmless."""
-    short = [number for number, row in uneven.items() if 2 < len(row) < width and any(map(as_text, row[1:]))]
-    slipped = short if width > 8 and regular > 2 and (writes_blanks or len(short) == 1) else []
+    short = [number for number, row in uneven.items() if 1 < len(row) < width and _holds_values(row[1:])]
+    slipped = short if strict and (writes_blanks or len(short) == 1) else []
     slipped += [number for number, row in uneven.items() if any(map(as_text, row[width:]))]
     if slipped:
         number = min(slipped)
@@ -132,6 +152,11 @@ def _require_fitting(uneven: dict[int, list[str]], width: int, regular: int, wri
             f"{source}, row {number}: has {len(uneven[number])} cells, and the header has {width}. Look for a missing "
             f"or stray separator or quote, or leave the row out with `skip_rows: [{number}]`."
         )
+
+
+def _holds_values(fields: list[str]) -> bool:
+    """As against a footnote that happens to hold a separator."""
+    return any(as_text(field)[:1].isdigit() for field in fields)
 
 
 def _choose(tables: Mapping[str, Callable[[], Sheet]], options: FileConfig, expected: set[str], path: Path) -> Sheet:

@@ -36,7 +36,7 @@ def read_groups(config: SurveyConfig, frame: pd.DataFrame | None = None) -> dict
         groups = dict(config.groups or {})
     for name, extra in config.add_groups.items():
         own = next((own for own in groups if name_key(own) == name_key(name)), name)
-        groups[own] = groups.get(own, GroupConfig()).model_copy(update=extra.model_dump(exclude_none=True))
+        groups[own] = groups.get(own, GroupConfig()).model_copy(update=extra.model_dump(exclude_unset=True))
     if len(groups) < 2:
         raise InputError(
             "survey.groups: name at least two groups, in a table or like `{twin: 5300000, homeless: null}`."

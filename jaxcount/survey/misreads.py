@@ -12,7 +12,7 @@ from jaxcount.survey.answers import ReadColumn
 from jaxcount.survey.sheet import Sheet
 
 _USUAL_CODES = {98, 99, 998, 999, 9998, 9999, 99998, 99999, 999998, 999999}
-_CODES = _USUAL_CODES | {77, 88, 96, 97, 777, 888, 996, 997, 7777, 8888, 9996, 9997, 88888}
+_CODES = _USUAL_CODES | {66, 77, 88, 96, 97, 555, 666, 777, 888, *range(990, 998), 7777, 8888, 9996, 9997, 88888}
 _DATE_SERIALS = range(36_000, 50_000)  # how spreadsheets store the days of this century
 # A block of zeros is suspect if at least this many positive answers were due in it, in each of several groups.
 _DUE, _SHORTEST_BLOCK = 20, 20
@@ -24,10 +24,11 @@ def check_values(sheet: Sheet, columns: Sequence[ReadColumn]) -> list[str]:
     overall: Counter[int] = sum(map(Counter, tallies), Counter())
     for read, tally in zip(columns, tallies, strict=True):
         for value in sorted(set(tally) - set(read.coding.real_counts or ())):
-            if value in _CODES and value != read.coding.top_code:
+            odd_pile = value >= 30 and value % 5 and tally[value] >= 5 and _near(tally, value) == tally[value]
+            if (value in _CODES or odd_pile) and value != read.coding.top_code:
                 alone = not _near(tally, value)
-                if _piled(tally, value) or (alone and overall[value] > 2 and _piled(overall, value)):
-                    raise _pile_error(sheet, read, value, sorted(_CODES & set(overall)))
+                if odd_pile or _piled(tally, value) or (alone and overall[value] > 2 and _piled(overall, value)):
+                    raise _pile_error(sheet, read, value, sorted(_CODES & set(overall) | {value}))
             if value in _DATE_SERIALS and not any(1000 <= other < _DATE_SERIALS[0] for other in tally):
                 advice = (
                     "That is how Excel stores a date, and it turns a typed 2-5 into one. Say which it is: "
@@ -67,7 +68,8 @@ def _pile_error(sheet: Sheet, read: ReadColumn, value: int, present: list[int]) 
 
 def _require_counts(sheet: Sheet, read: ReadColumn, tally: dict[int, int]) -> None:
     total = sum(tally.values())
-    nobody_says_zero = not (read.high == 0)[read.column.codes].any()
+    # Among counts with this many 1s, zeros would be at least half as common.
+    nobody_says_zero = (read.high == 0)[read.column.codes].sum() <= tally.get(1, 0) / 20
     if read.coding.answers_are_counts or total < 20 or not nobody_says_zero:
         return
     if (
@@ -77,7 +79,8 @@ def _require_counts(sheet: Sheet, read: ReadColumn, tally: dict[int, int]) -> No
     ):
         blank = "If a blank means nobody, add `survey.blank: zero`. " if total < len(sheet) else ""
         raise InputError(
-            f'{sheet.source}, column "{read.column.name}": answers run from 1 to {max(tally)} and nobody says 0, so '
+            f'{sheet.source}, column "{read.column.name}": answers run from 1 to {max(tally)} and hardly '
+            "anyone says 0, so "
             f"they look like category codes. {blank}Say what they mean, such as `survey.answer_codes: "
             "{1: 0, 2: 1, 3: 2-5, 4: 6-10, 5: 11+}`, or add `survey.answers_are_counts: true`."
         )
@@ -107,19 +110,18 @@ def _oddities(columns: Sequence[ReadColumn], tallies: list[dict[int, int]], over
     wild = []
     for read, tally in zip(columns, tallies, strict=True):
         *_, second, first = [0, 0, *sorted(tally)]
-        if first >= 50 and first > 4 * second and tally[first] == 1 and not read.coding.top_code:
+        if first >= 50 and first > 4 * second and tally[first] == 1:
             wild.append(read.column.name)
     if wild:
-        yield f"One answer is over four times any other in: {listing(wild)}. Each is kept as it is."
+        yield f"One answer is over four times any other in: {listing(wild)}. None is dropped."
 
 
-def totals_row(answers: Answers) -> int | None:
+def totals_row(columns: Sequence[ReadColumn]) -> int | None:
     """The first or last row, if it holds the sums of the others."""
-    counts = answers.low
-    sums = counts.sum(0, dtype=float)
-    for row in (len(counts) - 1, 0):
-        given = answers.exact[row]
-        if len(counts) > 5 and counts[row].sum() >= 10 and (2 * counts[row] == sums)[given].mean() > 0.8:
+    sums, rows = np.array([read.low[read.column.codes].sum() for read in columns]), len(columns[0].column.codes)
+    for row in (rows - 1, 0):
+        own = np.array([read.low[read.column.codes[row]] for read in columns])
+        if rows > 5 and own.sum() >= 10 and (own > 0).sum() > 1 and (2 * own == sums)[own > 0].mean() > 0.8:
             return row
     return None
 

@@ -67,9 +67,10 @@ def read_survey(config: SurveyConfig, frame: pd.DataFrame | None = None, table: 
     for index, column in enumerate(read):
         bounds[:, index] = np.array(coarsened(column), np.float32).take(column.column.codes, axis=1)
     answers = Answers(*np.ascontiguousarray(bounds.mT))
+    total = misreads.totals_row(read)
     del read, bounds
 
-    keep = sheet.cells.index.isin(_settle_total(sheet, misreads.totals_row(answers), config).cells.index)
+    keep = sheet.cells.index.isin(_settle_total(sheet, total, config).cells.index)
     used = {
         *positions,
         *(
@@ -127,7 +128,7 @@ def _settle_total(sheet: Sheet, row: int | None, config: SurveyConfig) -> Sheet:
 
 
 def _traits(sheet: Sheet, used: set[int]) -> dict[str, pd.Series]:
-    traits = {}
+    traits: dict[str, pd.Series] = {}
     others = [position for position, name in enumerate(sheet.names) if name and position not in used]
     for position in others[:_MOST_TRIED]:
         if len(traits) < _MOST_TRAITS and (trait := coarse_trait(sheet, position)) is not None:
@@ -147,7 +148,7 @@ def _settle_zeros(
         return answers
     categories = {name: trait.array for name, trait in traits.items() if trait.dtype == "category"}
     blanked = np.zeros(answers.low.shape, bool)
-    for cells, place, column in misreads.never_asked(answers, categories):  # type: ignore[arg-type]
+    for cells, place, column in misreads.never_asked(answers, categories):
         if config.zeros is None:
             names = np.array(groups)[cells.any(0)]
             keep = f"keep only some rows with `survey.where: {{{column}: ...}}`, " if column else ""
@@ -167,7 +168,7 @@ def _settle_zeros(
 def _require_answers(sheet: Sheet, answers: Answers, groups: list[str]) -> None:
     if len(answers.low) < 2:
         raise InputError(f"{sheet.source}: fewer than two rows hold an answer. Check the file, and any filter.")
-    if unasked := [name for name, asked in zip(groups, answers.answered.any(0), strict=True) if not asked]:
+    if unasked := [groups[index] for index in np.flatnonzero(~answers.answered.any(0))]:
         advice = "Take it out of survey.groups, or add `survey.blank: zero` if a blank means nobody."
         raise InputError(f"{sheet.source}: nobody answered about {listing(unasked)}. {advice}")
     if not answers.low.any():

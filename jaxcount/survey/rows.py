@@ -59,12 +59,16 @@ def labelled_total(sheet: Sheet) -> int | None:
 def filtered(sheet: Sheet, config: SurveyConfig) -> Sheet:
     for name, wanted in config.where.items():
         column = sheet.column(sheet.find(name, "survey.where"))
-        keys = [{value_key(value), value_key(text)} for value, text in zip(column.values, column.shown(), strict=True)]
+        keep = np.zeros(len(column.values), bool)
         for value in wanted:
-            if not any(value_key(value) in own for own in keys):
+            by_label, by_code = (
+                np.array([value_key(x) == value_key(value) for x in own]) for own in (column.shown(), column.values)
+            )
+            if not (by_label | by_code).any():
                 advice = nearest(value, filter(None, column.shown()))
                 raise InputError(f'{sheet.source}: no row has {name} "{value}" (survey.where). {advice}')
-        sheet = sheet.keep(np.array([not own.isdisjoint(map(value_key, wanted)) for own in keys])[column.codes])
+            keep |= by_label if by_label.any() else by_code
+        sheet = sheet.keep(keep[column.codes])
     return sheet
 
 
@@ -128,7 +132,7 @@ def widened(sheet: Sheet, config: SurveyConfig, wanted: Sequence[str]) -> Sheet:
         )
 
     first = np.unique(who, return_index=True)[1]
-    columns, names, labels = [], [], {}
+    columns, names, labels = [], list[str](), {}
 
     def add(name: str, position: int, codes: np.ndarray) -> None:
         values = pd.Series(sheet.column(position).values, dtype=object)

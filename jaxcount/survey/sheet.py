@@ -67,13 +67,16 @@ class Sheet:
         series = self.cells[position]
         labels = self.labels.get(position, {})
         if isinstance(series.dtype, pd.CategoricalDtype):
-            codes, values, ordered = series.array.codes.astype(np.intp), series.array.categories, self.typed  # type: ignore[attr-defined]
+            codes, values, ordered = series.array.codes.astype(np.intp), series.array.categories, self.typed
             used = np.zeros(len(values) + 1, bool)
             used[codes] = True
             if not used[:-1].all():
                 codes, values = np.append(np.cumsum(used[:-1]) - 1, -1)[codes], values[used[:-1]]
         else:
-            codes, values = pd.factorize(series)
+            try:
+                codes, values = pd.factorize(series)
+            except TypeError:  # cells that hold lists
+                codes, values = pd.factorize(series.map(str))
             if ordered := bool(labels):
                 order = np.argsort(pd.to_numeric(values, errors="coerce"), kind="stable")
                 codes, values = np.append(np.argsort(order), -1)[codes], values[order]
@@ -85,7 +88,7 @@ class Sheet:
     def place(self, row: int, name: str | None = None) -> str:
         return f"{self.source}, row {self.cells.index[row]}" + (f', column "{name}"' if name else "")
 
-    def complain(self, column: Column, bad: Iterable[int], advice: str) -> InputError:
+    def complain(self, column: Column, bad: Iterable[Any], advice: str) -> InputError:
         """An error at the first row that holds one of these distinct values."""
         rows = np.flatnonzero(np.isin(column.codes % len(column.values), list(bad)))
         found = as_text(column.values[column.codes[rows[0]]])

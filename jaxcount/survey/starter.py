@@ -16,11 +16,14 @@ from jaxcount.survey.text import as_text, folded
 
 _ROLES = {
     "id": r"(respondent|resp|case|person|participant|record)?[ _.]?id|respondent|uuid|serial",
-    "weight": r".*(weight|wgt).*|wt.*|.*_wt",
+    "weight": r"(.*[ _.]|ind|hh|p|samp\w*|final)?(weights?|wgt|wt)([ _.\d].*)?|wtss.*",
     "stratum": r".*strat(um|a)?",
     "cluster": r".*(cluster|psu).*",
 }
-_TRAIT = r"(.*[ _.])?(sex|gender|age|educ\w*|income|race|ethnic\w*|region|urban|wave|year|ballot|married|household)([ _.].*)?"
+_TRAIT = (
+    r"(.*[ _.])?(sex|gender|age|educ\w*|income|race|ethnic\w*|region|urban|wave|year|ballot|married|"
+    r"household)([ _.].*)?"
+)
 
 
 def _quoted(text: str) -> str:
@@ -58,6 +61,8 @@ def starter_config(path: Path, sheet_name: str | None = None) -> str:
         )
         if not name or not distinct:
             continue
+        if role == "weight" and not (sheet.numbers(column)[:-1] > 0).all():
+            role = None
         if role and (role != "id" or distinct > 0.9 * len(sheet)):
             roles[role] = name
             continue
@@ -73,7 +78,8 @@ def starter_config(path: Path, sheet_name: str | None = None) -> str:
             covariates.append(name)
     if len(groups) < 2:
         raise InputError(
-            f"{sheet.source}: fewer than two columns look like answers. If each row is one answer, see survey.long in docs/files.md."
+            f"{sheet.source}: fewer than two columns look like answers. If each row is one answer, see "
+            "survey.long in docs/files.md."
         )
 
     lines = [
@@ -88,7 +94,8 @@ def starter_config(path: Path, sheet_name: str | None = None) -> str:
         lines += [f"  missing_codes: {sorted(codes)}  # these look like refusals; if they are counts, use real_counts"]
     if coded:
         lines += [
-            f"  # Nobody answers 0 in {' '.join(listing(coded).split())}. If those are category codes, say what they mean:",
+            f"  # Nobody answers 0 in {' '.join(listing(coded).split())}. If those are category codes, "
+            "say what they mean:",
             "  # answer_codes: {1: 0, 2: 1, 3: 2-5, 4: 6-10, 5: 11+}",
         ]
     lines += [

@@ -45,7 +45,7 @@ def value_key(value: Any) -> str:
 
 def name_key(name: Any) -> str:
     """What names are matched on when none matches exactly: "Sex workers" finds sex.workers."""
-    return re.sub(r"[\s_.\-]+", "", folded(name))
+    return re.sub(r"(?<!\d)_|_(?!\d)", "", re.sub(r"[\s_.\-]+", "_", folded(name)))
 
 
 def is_no_value(value: Any) -> bool:
@@ -84,7 +84,7 @@ def read_numbers(values: Sequence[Any], decimal_comma: bool | None, whole: bool 
     use_comma = bool(only_comma.any())
     if len(both) and only_point.any() == only_comma.any():
         integral = [bool((numbers[both] % 1 == 0).all()) for numbers in (point, comma)]
-        if whole and integral[0] != integral[1]:
+        if whole and integral[0] != integral[1] and not (integral[1] and decimal_comma is False):
             use_comma = integral[1]
         elif decimal_comma is not None and not (whole and "." in values[both[0]]):
             use_comma = decimal_comma

@@ -21,7 +21,8 @@ for family in arguments.families:
     )
     gaps = np.concatenate([monte_carlo_gaps(first.to_numpy(), second.to_numpy()) for first, second in pairs])
     print(
-        f"{family}: {len(gaps)} means and spreads differ by {np.sqrt((gaps**2).mean()):.2f} errors typically (1 is chance) "
+        f"{family}: {len(gaps)} means and spreads differ by {np.sqrt((gaps**2).mean()):.2f} errors "
+        "typically (1 is chance) "
         f"and {np.abs(gaps).max():.1f} at most. Gibbs converged: {gibbs.converged}, in {gibbs.facts['sweeps']} sweeps.",
         flush=True,
     )

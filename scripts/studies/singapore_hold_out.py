@@ -1,4 +1,5 @@
-"""Teo and others' leave-one-out estimates beside the Poisson family's: python singapore_hold_out.py CONFIG validation.csv"""
+"""Teo and others' leave-one-out estimates beside the Poisson family's: python singapore_hold_out.py CONFIG
+validation.csv"""
 
 import sys
 
@@ -15,5 +16,6 @@ for name, groups in (("all 19 known groups", known.group.tolist()), ("the paper'
     ours = fit.rescale(groups=groups).groups.set_index("group")["size"][known.group].to_numpy()
     inside = (published.cril <= ours) & (ours <= published.criu)
     print(
-        f"scaled on {name}: {inside.sum()} of {len(inside)} inside; ratios {np.round(ours / published['median'], 2).tolist()}"
+        f"scaled on {name}: {inside.sum()} of {len(inside)} inside; ratios "
+        f"{np.round(ours / published['median'], 2).tolist()}"
     )

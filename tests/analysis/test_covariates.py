@@ -14,7 +14,7 @@ def test_effects_cover_the_truth_and_read_as_sentences(simulated_with_covariates
     assert ((both.effect_low < both.effect_true) & (both.effect_true < both.effect_high)).sum() >= 29
     row = both.iloc[0]
     assert row.in_words.startswith(
-        f"Against those with female, respondents with sex male know {row.rate_ratio:.3g} times"
+        f'Respondents whose sex is "male" know {row.rate_ratio:.3g} times as many people as those with "female"'
     )
 
 

@@ -21,7 +21,8 @@ sys.exit(max(abs(worker.wait()) for worker in workers))
 WORKER = """
 import sys, jax
 address = "127.0.0.1:23451"
-jax.distributed.initialize(address, 2, int(sys.argv.pop(1)), coordinator_bind_address=address, cluster_detection_method="deactivate")
+local = {"coordinator_bind_address": address, "cluster_detection_method": "deactivate"}
+jax.distributed.initialize(address, 2, int(sys.argv.pop(1)), **local)
 from jaxcount.cli import main
 main()
 """

@@ -137,3 +137,25 @@ def test_a_block_of_never_asked_zeros(frame, columns, marked):
 def test_one_group_that_a_level_never_knows_is_ordinary(frame):
     frame.loc[:199, "a"] = 0
     assert len(read(frame.assign(sex=np.repeat(["f", "m"], 200))).ids) == 400
+
+
+def test_not_knowing_anyone_is_zero_and_not_missing():
+    assert [parse_answer(text) for text in ("Don't know anyone", "Don't know")] == [(0, 0), (0, INF)]
+
+
+@pytest.mark.parametrize("codes", ["8, 9", [8, 9]])
+def test_missing_codes_without_brackets(frame, codes):
+    frame = frame.clip(upper=7)
+    frame.loc[:1, "a"] = [8, 9]
+    assert (~read(frame, missing_codes=codes).answers.answered).sum() == 2
+
+
+def test_guards_survive_a_top_code_and_a_stray_zero(frame):
+    with pytest.raises(jc.InputError, match="row of totals"):
+        read(pd.concat([frame, frame.sum().to_frame().T]), top_code=30)
+    with pytest.raises(jc.InputError, match="category codes"):
+        read((frame.clip(upper=4) + 1).mul(frame.index > 0, axis=0))
+    with pytest.raises(jc.InputError, match=r"missing_codes: \[1111\]"):
+        read(frame.assign(a=frame.a.mask(frame.index < 40, 1111)))
+    with pytest.raises(jc.InputError, match=r"covariates.age.*missing_codes: \[999\]"):
+        read(frame.assign(age=np.where(frame.index < 30, 999, frame.index % 60 + 18)), covariates=["age"])

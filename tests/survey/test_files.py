@@ -196,3 +196,33 @@ def test_filters_and_exclusions():
 def test_an_exact_name_wins_over_a_loose_one():
     survey = jc.Survey.from_frame(FRAME.assign(Age=1.0, age=range(6)), ["twin", "nurse"], covariates=["age"])
     assert survey.covariates["age"].tolist() == [0, 1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    "stray", ['6-10\n013,"Braga,1,0,0\n014,Faro,1,0,0\n', '6-10\n013,Braga,1,0,"0\n014,Faro,1,0,0\n']
+)
+def test_a_stray_quote_does_not_swallow_respondents(tmp_path, stray):
+    (tmp_path / "s.csv").write_text(CSV.replace("6-10\n", stray), "utf-8")
+    with pytest.raises(jc.InputError, match="row 8.*quote"):
+        read(tmp_path / "s.csv")
+
+
+def test_a_short_row_stops_the_run_until_it_is_skipped(tmp_path):
+    (tmp_path / "s.csv").write_text(CSV + "013,Faro,1,0\n", "utf-8")
+    with pytest.raises(jc.InputError, match=r"skip_rows: \[8\]"):
+        read(tmp_path / "s.csv")
+    assert_is_the_survey(read(tmp_path / "s.csv", skip_rows=[8]))
+
+
+def test_codes_that_are_only_partly_labelled(tmp_path):
+    labels = {"a": {1: "None", 5: "More than 10"}}
+    pyreadstat.write_dta(
+        pd.DataFrame({"a": [1, 2, 3, 5], "b": 0}), str(tmp_path / "s.dta"), variable_value_labels=labels
+    )
+    with pytest.raises(jc.InputError, match='no label, yet 1 is a code for "None"'):
+        jc.Survey.from_file(tmp_path / "s.dta", ["a", "b"])
+
+
+def test_numbered_questions_are_not_confused():
+    with pytest.raises(jc.InputError, match='no column "q1_1"'):
+        jc.Survey.from_frame(FRAME.rename(columns={"twin": "q11"}), ["q1_1", "nurse"])

@@ -79,7 +79,8 @@ class Barrier(Family):
 
 
 def _log_zero(degree: Array, m: Array, odds: Array) -> Array:
-    """log B(a, b + d)/B(a, b), with a = m/θ and b = (1 − m)/θ. Stirling's formula at b + 1, paired so nothing cancels."""
+    """log B(a, b + d)/B(a, b), with a = m/θ and b = (1 − m)/θ. Stirling's formula at b + 1, paired so nothing
+    cancels."""
     base, whole = 1 - m + odds, 1 + odds  # (b + 1) θ and (a + b + 1) θ
     reach = degree * odds
     value = (base / odds - 0.5) * jnp.log1p(m * reach / (base * (whole + reach)))

@@ -41,7 +41,7 @@ class Family:
     bounded: ClassVar[bool] = False
     #: About the dispersion that doubles an answer's variance.
     dispersion_unit: ClassVar[float] = 1.0
-    #: If cells have latent effects, the family of an answer given its effect. See `correlated.py` for what else that needs.
+    #: If cells have latent effects, the family of an answer given its effect.
     given_latent: ClassVar["Family | None"] = None
     #: Roughly how many times the negative binomial's work one probability takes; the criteria then use fewer draws.
     work: ClassVar[int] = 1
@@ -106,7 +106,7 @@ class Family:
         return dispersion
 
     def terms(self, kind: Kind, low: Array, high: Array, degree: Array, rate: Array, dispersion: Array) -> Terms:
-        """The remainder with its derivatives. Forward mode, since sums over ranges loop a number of times set by data."""
+        """The remainder with its derivatives: by forward mode, since the data set the length of its loops."""
 
         def evaluate(degree: Array, dispersion: Array, rate: Array = rate) -> Array:
             return self.remainder(kind, low, high, degree, rate, dispersion)

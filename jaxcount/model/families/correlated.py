@@ -62,6 +62,7 @@ class Correlated(Lognormal):
         return self.cell_effect(jnp.dot(latent.normal, _root(latent.factor).T, precision=HIGHEST), dispersion)
 
     def level_direction(self, latent: Latent, dispersion: Array, real_group: Array) -> Array:
+        """The change in a row of `normal` that raises all its cell effects by 1."""
         ones = jnp.where(real_group, jax.lax.rsqrt(dispersion), 0)
         return jnp.where(real_group, jax.scipy.linalg.solve_triangular(_root(latent.factor), ones, lower=True), 0)
 
@@ -76,6 +77,7 @@ class Correlated(Lognormal):
     def given_others(
         self, latent: Any, degree: np.ndarray, rate: np.ndarray, dispersion: np.ndarray
     ) -> tuple[np.ndarray, ...]:
+        """Each cell's inputs as a lognormal one, given the effects of the others in its row. On the host."""
         n, k = len(degree), dispersion.shape[1]
         factor = latent.factor[:k, :k].astype(float)
         rows = np.tril(factor, -1) + np.diag(np.exp(np.diag(factor)))
