@@ -84,9 +84,9 @@ def test_scale_up_reproduces_networkreporting(shared):
         table = jc.scaleup(jc.Survey.from_frame(frame, groups, population=1e7, **design)).groups
         return table[table.estimator == "mle"].set_index("group")
 
-    # That package drops the one row with a gap, except for the hold-out, where it counts the gap as 0.
+    # The published totals leave out the one row with a gap.
     complete = frame.dropna(subset=known)
-    plain, held_out = mle(complete), mle(frame.fillna(0))
+    plain, held_out = mle(complete), mle(frame)
     expected = [1164, 243_514.1415, 47_800.0987, 1397.69]
     np.testing.assert_allclose(
         plain.loc["clients", ["total_ties", "total_degree", "size", "killworth_se"]].astype(float), expected, rtol=3e-6

@@ -32,16 +32,35 @@ def _stirling_polynomial(degree: int) -> tuple[float, ...]:
 
 
 def _stirling(inverse: Array) -> tuple[Array, Array]:
-    """log Γ(z) less Stirling's formula, and z (log z − ψ(z)), from 1/z."""
+    """log Γ(z) less Stirling's formula, from 1/z; and its derivative in 1/z."""
     coefficients = _stirling_polynomial(5 if inverse.dtype == jnp.float32 else 14)
     error = slope = jnp.zeros_like(inverse)
     for power, coefficient in zip(range(len(coefficients), 0, -1), coefficients, strict=True):
-        error, slope = (error + coefficient) * inverse, (slope + power * coefficient) * inverse
-    return error, 0.5 + slope
+        error, slope = (error + coefficient) * inverse, slope * inverse + power * coefficient
+    return error, slope
 
 
+@jax.custom_jvp
 def stirling_error(inverse: Array) -> Array:
     return _stirling(inverse)[0]
+
+
+stirling_error.defjvps(lambda tangent, _, inverse: tangent * _stirling(inverse)[1])
+
+
+def _log_ratio(growth: Array) -> Array:
+    """log(g)/(g − 1) for g ≥ 1. Dividing by the rounded g's own excess over 1 cancels the rounding."""
+    growth = jnp.maximum(growth, 1 + jnp.finfo(growth.dtype).eps)
+    return jnp.log(growth) / (growth - 1)
+
+
+@jax.custom_jvp
+def log1p(x: Array) -> Array:
+    """For x ≥ 0, at a third of the cost of the library's."""
+    return x * _log_ratio(1 + x)
+
+
+log1p.defjvps(lambda tangent, _, x: tangent * (1 / (1 + x)))
 
 
 def log_factorial(count: Array) -> Array:
@@ -59,12 +78,11 @@ def log_rising_with_slope(count: Array, inverse_shape: Array) -> tuple[Array, Ar
     w, steps = inverse_shape, jnp.maximum(count - 1, 0)
     first, last = 1 + w, 1 + (steps + 1) * w
     over_first, over_last = 1 / first, 1 / last
-    # (ξ + count)/(ξ + 1). Dividing its logarithm by its own rounded excess over 1 cancels the rounding.
-    growth = jnp.maximum(last * over_first, 1 + jnp.finfo(first.dtype).eps)
-    span = steps * over_first * (jnp.log(growth) / (growth - 1))  # ξ log(growth)
+    span = steps * over_first * _log_ratio(last * over_first)  # ξ log((ξ + count)/(ξ + 1))
     near, far = _stirling(w * over_first), _stirling(w * over_last)
     value = (last - 0.5 * w) * span + steps * (jnp.log(first) - 1) + (far[0] - near[0])
-    return value, steps - span + (far[1] * over_last - near[1] * over_first)
+    digammas = (0.5 + far[1] * w * over_last) * over_last - (0.5 + near[1] * w * over_first) * over_first
+    return value, steps - span + digammas
 
 
 @jax.custom_jvp

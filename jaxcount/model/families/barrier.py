@@ -8,7 +8,7 @@ from jax import Array
 from jaxcount.model import variates
 from jaxcount.model.families.base import Family, Kind
 from jaxcount.model.priors import Priors
-from jaxcount.model.special import log_factorial, log_relative_sum, log_rising, stirling_error
+from jaxcount.model.special import log1p, log_factorial, log_relative_sum, log_rising, stirling_error
 
 _FAR_TAIL = 0.01
 
@@ -83,8 +83,8 @@ def _log_zero(degree: Array, m: Array, odds: Array) -> Array:
     cancels."""
     base, whole = 1 - m + odds, 1 + odds  # (b + 1) θ and (a + b + 1) θ
     reach = degree * odds
-    value = (base / odds - 0.5) * jnp.log1p(m * reach / (base * (whole + reach)))
-    value -= m / odds * jnp.log1p(reach / whole) + degree * jnp.log1p(m / (base + reach))
+    value = (base / odds - 0.5) * log1p(m * reach / (base * (whole + reach)))
+    value -= m / odds * log1p(reach / whole) + degree * log1p(m / (base + reach))
     value += stirling_error(odds / (base + reach)) - stirling_error(odds / (whole + reach))
     value += stirling_error(odds / whole) - stirling_error(odds / base)
-    return value + jnp.log1p(-m * reach / (1 - m + reach))
+    return value - log1p(m * reach / ((1 - m) * (1 + reach)))

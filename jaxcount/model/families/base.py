@@ -106,16 +106,22 @@ class Family:
         return dispersion
 
     def terms(self, kind: Kind, low: Array, high: Array, degree: Array, rate: Array, dispersion: Array) -> Terms:
-        """The remainder with its derivatives: by forward mode, since the data set the length of its loops."""
+        """The remainder with its derivatives. Ranges need forward mode, since the data set the length of their loops."""
 
         def evaluate(degree: Array, dispersion: Array, rate: Array = rate) -> Array:
             return self.remainder(kind, low, high, degree, rate, dispersion)
 
         inputs = (degree, dispersion) if self.needs_rescaling else (degree, dispersion, rate)
-        return Terms(*_with_log_derivatives(evaluate, inputs))
+        return Terms(*_with_log_derivatives(evaluate, inputs, loops=kind in ("closed", "open")))
 
 
-def _with_log_derivatives(function: Callable[..., Array], inputs: tuple[Array, ...]) -> tuple[Array, ...]:
+def _with_log_derivatives(function: Callable[..., Array], inputs: tuple[Array, ...], loops: bool) -> tuple[Array, ...]:
+    if not loops:  # one pass back gives every derivative of a cell
+        shape = jax.eval_shape(function, *inputs).shape
+        inputs = tuple(jnp.broadcast_to(value, shape) for value in inputs)
+        value, pull_back = jax.vjp(function, *inputs)
+        return value, *(slope * own for slope, own in zip(pull_back(jnp.ones_like(value)), inputs, strict=True))
+
     def along(direction: Array) -> tuple[Array, Array]:
         return jax.jvp(function, inputs, tuple(value * direction[i] for i, value in enumerate(inputs)))
 
