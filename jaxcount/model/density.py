@@ -124,7 +124,7 @@ def dispersion_at(model: Model, coordinate: Array) -> tuple[Array, Array]:
     pace = (1 + below**2 / hypotenuse) * jnp.exp(bent - softplus) / softplus
     linear = _width(model) * softplus
     # Bending upwards shortens the long right tail of a group with few positive answers.
-    return model.family.dispersion_unit * linear * (1 + 1.25 * linear), pace * (1 + 2.5 * linear) / (1 + 1.25 * linear)
+    return linear * (1 + 1.25 * linear), pace * (1 + 2.5 * linear) / (1 + 1.25 * linear)
 
 
 def _width(model: Model) -> Array:

@@ -1,7 +1,10 @@
 """Compiling: once per shape in a session, and once per user through a cache on disk."""
 
+import math
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,6 +17,7 @@ _CPU_OPTIONS: dict[str, Any] = {
 }
 _MOST_PROGRAMS = 200
 _programs: dict[Any, Callable[..., Any]] = {}
+_lock, _compiling = threading.Lock(), [0]
 
 
 def cache_folder() -> Path | None:
@@ -32,14 +36,32 @@ def cache_folder() -> Path | None:
 
 
 @cache
-def use_disk_cache() -> None:
+def _open_disk_cache() -> bool:
     """Switch on JAX's cache, unless the user has set one up."""
-    if jax.config.jax_compilation_cache_dir is None and (folder := cache_folder()) is not None:  # type: ignore[attr-defined]
-        from jax.experimental.compilation_cache import compilation_cache
+    if jax.config.jax_compilation_cache_dir is not None or (folder := cache_folder()) is None:  # type: ignore[attr-defined]
+        return False
+    from jax.experimental.compilation_cache import compilation_cache
 
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
-        compilation_cache.set_cache_dir(str(folder))
-        compilation_cache.reset_cache()
+    compilation_cache.set_cache_dir(str(folder))
+    compilation_cache.reset_cache()
+    return True
+
+
+@contextmanager
+def _saving_to_disk() -> Iterator[None]:
+    """Only our own programs are saved. The user's may hold their data as constants."""
+
+    def count(change: int) -> None:
+        with _lock:
+            _compiling[0] += change
+            if _open_disk_cache():
+                jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0 if _compiling[0] else math.inf)
+
+    count(1)
+    try:
+        yield
+    finally:
+        count(-1)
 
 
 def _layout(leaf: Any) -> tuple[Any, ...]:
@@ -51,11 +73,11 @@ def program(function: Callable[..., Any], static: tuple[Any, ...], *example: Any
     leaves, structure = jax.tree.flatten(example)
     key = function, static, structure, tuple(map(_layout, leaves)), jax.config.jax_default_device  # type: ignore[attr-defined]
     if key not in _programs:
-        use_disk_cache()
         if len(_programs) >= _MOST_PROGRAMS:
             _programs.clear()
         lowered = jax.jit(function, static_argnums=range(len(static))).lower(*static, *example)
-        _programs[key] = lowered.compile(_CPU_OPTIONS)
+        with _saving_to_disk():
+            _programs[key] = lowered.compile(_CPU_OPTIONS)
     return _programs[key]
 
 

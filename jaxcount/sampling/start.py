@@ -145,7 +145,7 @@ def _first_guess(model: Model, guess: Moments) -> Start:
     spread = jnp.dot(x.T, x, precision=HIGHEST)[:count, :count] / table.real_respondent.sum()
     precision = jnp.zeros((*groups.shape, groups.shape[1]), x.dtype)
     precision = precision.at[:, RATE, RATE].set(2 * guess.ties + 1)
-    pairs = jnp.minimum(guess.ties, table.answered) * jnp.minimum(dispersion / family.dispersion_unit, 1) ** 2
+    pairs = jnp.minimum(guess.ties, table.answered) * jnp.minimum(dispersion, 1) ** 2
     precision = precision.at[:, DISPERSION, DISPERSION].set(1 + pace**2 * jnp.minimum(pairs, table.answered))
     by_effects = 2 * guess.ties[:, None, None] * spread + jnp.eye(count) * model.priors.group_effect_sd**-2
     return Start(parameters, guess.information, precision.at[:, 2:, 2:].set(by_effects))

@@ -33,7 +33,7 @@ def read_covariate(sheet: Sheet, position: int, config: CovariateConfig) -> pd.S
             if config.type is None:
                 _require_no_codes(sheet, column, numbers)
             return pd.Series(numbers[column.codes], name=column.name)
-        if config.type == "number" or (given.sum() > 8 and words.sum() < given.sum() / 4):
+        if config.type == "number" or (given & ~words).sum() > max(6, words.sum()):
             word = shown[int(words.argmax())]
             advice = (
                 f'This column is mostly numbers, and "{word}" is not one. Under `survey.covariates.{column.name}`, add '

@@ -80,19 +80,23 @@ def _read_text(path: Path, options: FileConfig, expected: set[str]) -> Sheet:
     limits.require_within(len(names), limits.COLUMNS, "columns", str(path))
     limits.require_within(text.count("\n") * len(names), 4 * limits.CELLS, "cells", str(path))
     body = text[sum(len(line) + 1 for line in head[: reader.line_num]) :]
-    cells = _split_fields(body, separator, len(names), first + 2, str(path), options)
+    # Categories make sense of repeated values quickly, but only slow down a column of ids.
+    sample = [row for row in rows[first + 1 :] if len(row) == len(names)]
+    repeats = [len(sample) < 20 or len({row[i] for row in sample}) < len(sample) for i in range(len(names))]
+    cells = _split_fields(body, separator, repeats, first + 2, str(path), options)
     return Sheet(str(path), names, cells, {}, False if separator == "," else None, typed=False)
 
 
 def _split_fields(
-    body: str, separator: str, width: int, first_row: int, source: str, options: FileConfig
+    body: str, separator: str, repeats: list[bool], first_row: int, source: str, options: FileConfig
 ) -> pd.DataFrame:
-    """Text cells as categories. No value is interpreted here: "None" is an answer, and 007 an id."""
+    """Text cells. No value is interpreted here: "None" is an answer, and 007 an id."""
     import pyarrow as pa
     import pyarrow.csv
 
     uneven: dict[int, list[str]] = {}
-    names = [str(position) for position in range(width)]
+    width, category = len(repeats), pa.dictionary(pa.int32(), pa.string())
+    types = {str(position): category if repeated else pa.string() for position, repeated in enumerate(repeats)}
     data = (body.replace(f'{separator} "', f'{separator}"') if '"' in body else body).rstrip("\n").encode() + b"\n"
 
     def set_aside(row: Any) -> str:
@@ -104,11 +108,11 @@ def _split_fields(
         uneven.clear()
         return pyarrow.csv.read_csv(
             pa.py_buffer(data),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=threads, block_size=1 << 22),
+            pyarrow.csv.ReadOptions(column_names=list(types), use_threads=threads, block_size=1 << 22),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))),
+            pyarrow.csv.ConvertOptions(column_types=types),
         )
 
     table = split(threads=True)
@@ -122,7 +126,9 @@ def _split_fields(
         strict = len(table) > 2 and not isinstance(options, GroupsTable)
         _require_fitting(checked, width, strict, f"{separator}\n" in body, source)
         fields = zip(*((row + [""] * width)[:width] for row in uneven.values()), strict=True)
-        extra = pa.table([pa.array(column).dictionary_encode() for column in fields], schema=table.schema)
+        extra = pa.table(
+            [pa.array(column, kind) for column, kind in zip(fields, types.values(), strict=True)], schema=table.schema
+        )
         table = pa.concat_tables([table, extra]).take(np.argsort(np.append(regular, list(uneven))))
     cells = table.to_pandas().set_axis(range(width), axis=1).set_axis(numbers)
     if '"' in body:
@@ -134,10 +140,8 @@ def _require_closed_quotes(cells: pd.DataFrame, separator: str, source: str) -> 
     """A stray quote swallows the rows after it into one cell."""
     row_of_cells = rf"\n([^\n{re.escape(separator)}]*{re.escape(separator)}){{{min(cells.shape[1] - 1, 50)}}}"
     for _, column in cells.items():
-        if len(
-            swallowing := column.cat.categories[column.cat.categories.str.contains(row_of_cells.replace("(", "(?:"))]
-        ):
-            number = column.isin(swallowing).idxmax()
+        if (swallowing := column.str.contains(row_of_cells.replace("(", "(?:"))).any():
+            number = swallowing.idxmax()
             raise InputError(f'{source}, row {number}: a cell opens a quote (") and never closes it. Remove the quote.')
 
 

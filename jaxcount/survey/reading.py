@@ -66,7 +66,7 @@ def read_survey(config: SurveyConfig, frame: pd.DataFrame | None = None, table: 
     bounds = np.empty((2, len(read), len(sheet)), np.float32)
     for index, column in enumerate(read):
         bounds[:, index] = np.array(coarsened(column), np.float32).take(column.column.codes, axis=1)
-    answers = Answers(*np.ascontiguousarray(bounds.mT))
+    answers = Answers(*bounds.mT)
     total = misreads.totals_row(read)
     del read, bounds
 

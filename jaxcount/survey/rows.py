@@ -21,7 +21,7 @@ def stripped(sheet: Sheet, position: int, rows: np.ndarray | slice = slice(None)
     cells = sheet.cells[position].iloc[rows]
     if sheet.typed:
         return pd.Series(replace(sheet, cells=cells.to_frame()).text_per_row(position), dtype="str")
-    return pd.Series(cells.cat.categories.take(cells.cat.codes), dtype="str").str.strip()
+    return cells.astype("str").str.strip().reset_index(drop=True)
 
 
 def _rows_saying(sheet: Sheet, texts: dict[int, str]) -> np.ndarray:
@@ -93,8 +93,8 @@ def require_distinct(sheet: Sheet, ids: np.ndarray, name: str | None) -> None:
         return
     if (blank := ids == "").any():
         raise InputError(f"{sheet.place(int(blank.argmax()), name)}: the id is blank. Fill it in, or remove survey.id.")
-    if (again := pd.Series(ids).duplicated().to_numpy()).any():
-        row = int(again.argmax())
+    if len(set(ids)) < len(ids):
+        row = int(pd.Series(ids).duplicated().argmax())
         first = sheet.cells.index[int((ids == ids[row]).argmax())]
         raise InputError(
             f'{sheet.place(row, name)}: the id "{ids[row]}" is repeated from row {first}. Give each respondent one '

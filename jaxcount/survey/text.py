@@ -20,7 +20,7 @@ _COMMA = re.compile(rf"[-+]?((\d*|[1-9]\d{{0,2}}((\.|{_GROUPING})\d{{3}})+)(,\d+
 def as_text(value: Any) -> str:
     """A cell as it would be shown: 3.0 is 3, and a missing value is empty."""
     if isinstance(value, str):
-        return value.strip()
+        return value.strip().strip("\0")
     if value is None or pd.isna(value) is True:
         return ""
     if isinstance(value, float | np.floating) and float(value).is_integer():
@@ -38,7 +38,7 @@ def folded(value: Any) -> str:
 
 def value_key(value: Any) -> str:
     """What a config's codes are matched on: 98, "98" and "98.0" are one code."""
-    text = folded(value)
+    text = re.sub(r"(?<=[^\W\d])\.$", "", folded(value))
     whole = re.fullmatch(r"\+?(-?)0*(\d+)([.,]0{1,2})?", text)
     return whole[1] + whole[2] if whole else text
 
@@ -53,6 +53,7 @@ def is_no_value(value: Any) -> bool:
 
 
 def _number(text: str, comma: bool) -> float:
+    text = re.sub(r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2", text)  # negatives as accountants write them
     text, percent = text.removesuffix("%").strip(), text.endswith("%")
     if not (_COMMA if comma else _POINT).fullmatch(text):
         return np.nan
@@ -76,7 +77,7 @@ def read_numbers(values: Sequence[Any], decimal_comma: bool | None, whole: bool 
     point[~np.isfinite(point)] = np.nan
     comma = point.copy()
     for index, value in enumerate(values):
-        if isinstance(value, str) and not value.isdigit():
+        if isinstance(value, str) and not (value.isascii() and value.isdigit()):
             text = folded(value)
             point[index], comma[index] = _number(text, False), _number(text, True)
     only_point, only_comma = ~np.isnan(point) & np.isnan(comma), np.isnan(point) & ~np.isnan(comma)

@@ -70,7 +70,10 @@ def cmdstan(given: Arrays) -> Arrays:
         found = {name: value.reshape(chains, -1, *value.shape[1:]) for name, value in every.items()}
     draws = {"seconds": seconds, "whole": whole, "level": found["beta"], "sigma_degree": found["sigma_alpha"]}
     if family == "barrier":
-        return draws | {"log_degree": np.log(found["degree"]), "dispersion": found["rho"] / (1 - found["rho"])}
+        return draws | {
+            "log_degree": np.log(found["degree"]),
+            "dispersion": np.log1p(200 * found["rho"] / (1 - found["rho"])),
+        }
     draws["log_degree"] = found["residual"]
     if family != "negative_binomial":
         correlation = {"correlation": found["root"] @ found["root"].mT} if family == "correlated" else {}

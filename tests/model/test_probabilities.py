@@ -28,7 +28,9 @@ def test_published_check_values():
     ranged = np.exp(log_prob("negative_binomial", low, high, 3.0, np.log(2.5)))
     np.testing.assert_allclose(ranged, [0.16, 0.192, 0.4893696, 0.13903936, 0.01959104, 1], rtol=1e-5)
     counts = np.array([0, 2, 2])
-    barrier = log_prob("barrier", counts, counts, 2.0, np.array([0.02 / 0.98, 0.02 / 0.98, 0]), 200.0, ("exact",))
+    barrier = log_prob(
+        "barrier", counts, counts, 2.0, np.log1p(200 * np.array([0.02 / 0.98, 0.02 / 0.98, 0])), 200.0, ("exact",)
+    )
     np.testing.assert_allclose(barrier, [-0.802593, -2.237545, -1.301832], atol=1e-5)
 
 
@@ -127,7 +129,9 @@ def test_lognormal_against_brute_force_integration():
 def test_barrier_against_scipy():
     cases = np.array(list(itertools.product([50, 3000], [1e-4, 0.01, 0.4], [1e-6, 0.02, 3.0])))
     ranges = np.array([(0, 0), (1, 1), (40, 40), (2, 5), (1, INF), (11, INF)])
-    found = jax.jit(lambda d, m, odds: log_prob("barrier", ranges[:, :1], ranges[:, 1:], d * m, odds, d))(*cases.T)
+    found = jax.jit(
+        lambda d, m, odds: log_prob("barrier", ranges[:, :1], ranges[:, 1:], d * m, jnp.log1p(200 * odds), d)
+    )(*cases.T)
     expected = [
         [
             special.logsumexp(stats.betabinom.logpmf(np.arange(a, min(b, d) + 1), d, m / odds, (1 - m) / odds))

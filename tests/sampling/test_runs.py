@@ -154,3 +154,12 @@ def test_the_cache_is_private_or_unused(tmp_path, monkeypatch):
 def test_asking_for_a_missing_gpu_is_explained(simulated):
     with pytest.raises(jc.InputError, match="finds no GPU"):
         jc.fit(simulated.survey, device="gpu", progress=False)
+
+
+def test_the_users_own_programs_stay_out_of_the_cache(fitted):
+    def holds_answers(scale):
+        return scale * fitted.survey.answers.low
+
+    jax.jit(holds_answers)(2.0).block_until_ready()
+    saved = " ".join(os.listdir(programs.cache_folder()))
+    assert "over_chains" in saved and "holds_answers" not in saved

@@ -10,47 +10,47 @@ from jaxcount.model.families.base import Family, Kind
 from jaxcount.model.priors import Priors
 from jaxcount.model.special import log1p, log_factorial, log_relative_sum, log_rising, stirling_error
 
-_FAR_TAIL = 0.01
+_FAR_TAIL, _USUAL_DEGREE = 0.01, 200
 
 
 class Barrier(Family):
-    """The rate is the group's share m, and the dispersion is the odds θ = ρ/(1 − ρ). At θ = 0 it is the binomial."""
+    """The rate is the group's share m. With odds θ = ρ/(1 − ρ), the dispersion is log(1 + 200 θ): near log ω at a
+    usual degree, and free of the long tail that θ has when nobody knows anyone. At 0 it is the binomial.
+    """
 
     name = "barrier"
     description = "the barrier-effects (beta-binomial) model of Maltiel, Raftery, McCormick and Baraff (2015)"
     parameter_name = "barrier_correlation"
     needs_rescaling = False
     bounded = True
-    dispersion_unit = 1 / 200  # ω − 1 is about degree × θ
     work = 5
 
     def parameter(self, dispersion: np.ndarray) -> np.ndarray:
-        return dispersion / (1 + dispersion)
+        return np.expm1(dispersion) / (_USUAL_DEGREE + np.expm1(dispersion))
 
     def overdispersion(self, degree: np.ndarray, rate: np.ndarray, dispersion: np.ndarray) -> np.ndarray:
         return (1 - rate) * (1 + (degree - 1) * self.parameter(dispersion))
 
     def guess_dispersion(self, degree: Array, mean: Array, overdispersion: Array) -> Array:
-        return (overdispersion - 1) / jnp.maximum(degree - overdispersion, degree / 2)
+        return jnp.log1p(_USUAL_DEGREE * (overdispersion - 1) / jnp.maximum(degree - overdispersion, degree / 2))
 
     def log_prior(self, dispersion: Array, priors: Priors) -> Array:
-        return (priors.barrier_a - 1) * jnp.log(dispersion) - (priors.barrier_a + priors.barrier_b) * jnp.log1p(
-            dispersion
-        )
+        a, b, odds = priors.barrier_a, priors.barrier_b, _odds(dispersion)
+        return (a - 1) * jnp.log(odds) - (a + b) * jnp.log1p(odds) + dispersion
 
     def draw_dispersion(self, key: Array, groups: int, priors: Priors) -> Array:
-        return jnp.exp(variates.logit_beta(key, priors.barrier_a, priors.barrier_b, groups))
+        return jnp.log1p(_USUAL_DEGREE * jnp.exp(variates.logit_beta(key, priors.barrier_a, priors.barrier_b, groups)))
 
     def draw(self, key: Array, degree: Array, rate: Array, dispersion: Array) -> Array:
         mixing, rounding, counting = jax.random.split(key, 3)
         degree, rate = jnp.broadcast_arrays(degree, jnp.minimum(rate, 1 - 1e-6))
-        odds = jnp.maximum(dispersion, 1e-9)
+        odds = jnp.maximum(_odds(dispersion), 1e-9)
         chance = jax.nn.sigmoid(variates.logit_beta(mixing, rate / odds, (1 - rate) / odds))
         trials = jnp.floor(degree + jax.random.uniform(rounding, degree.shape, degree.dtype))
         return jnp.minimum(jax.random.binomial(counting, trials, chance, dtype=degree.dtype), jnp.floor(degree))
 
     def remainder(self, kind: Kind, low: Array, high: Array, degree: Array, rate: Array, dispersion: Array) -> Array:
-        m, odds = rate, jnp.maximum(dispersion, 1e-12)
+        m, odds = rate, _odds(dispersion)
         at_zero = _log_zero(degree, m, odds)
         if kind == "zero":
             return jnp.where(m < 1, at_zero, -jnp.inf)
@@ -76,6 +76,10 @@ class Barrier(Family):
             far = value + log_relative_sum(ratio, low, 5 * low + 20, value)
             value = jnp.where(tail > _FAR_TAIL, positive + jnp.log(tail), far)
         return jnp.where((degree >= low) & (m < 1), value, -jnp.inf)
+
+
+def _odds(dispersion: Array) -> Array:
+    return jnp.maximum(jnp.expm1(dispersion) / _USUAL_DEGREE, 1e-14)
 
 
 def _log_zero(degree: Array, m: Array, odds: Array) -> Array:

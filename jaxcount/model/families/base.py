@@ -39,8 +39,6 @@ class Family:
     needs_rescaling: ClassVar[bool] = True
     #: A degree is at least its respondent's largest answer.
     bounded: ClassVar[bool] = False
-    #: About the dispersion that doubles an answer's variance.
-    dispersion_unit: ClassVar[float] = 1.0
     #: If cells have latent effects, the family of an answer given its effect.
     given_latent: ClassVar["Family | None"] = None
     #: Roughly how many times the negative binomial's work one probability takes; the criteria then use fewer draws.
@@ -98,7 +96,7 @@ class Family:
         return jnp.zeros_like(dispersion)
 
     def boundary_width(self, answered: Array, positive: Array) -> Array:
-        """About the smallest dispersion that a group's answers can tell from none, in `dispersion_unit`s."""
+        """About the smallest dispersion that a group's answers can tell from none."""
         return jnp.maximum(jnp.sqrt(2 / (answered + 2)), 1 / (positive + 1))
 
     def parameter(self, dispersion: np.ndarray) -> np.ndarray:
