@@ -36,7 +36,8 @@ class Start(NamedTuple):
 
 def moments(model: Model, answers: Answers) -> Moments:
     """Rough estimates from totals and residuals, on the host."""
-    counts, answered = answers.rough_counts(), answers.answered.astype(np.float32)
+    # In one memory order, since rounding here decides the draws.
+    counts, answered = (np.ascontiguousarray(part, np.float32) for part in (answers.rough_counts(), answers.answered))
     ties = counts.sum(0, dtype=float) + 0.5
     degree, weight = np.ones(len(counts), np.float32), np.ones(len(ties), np.float32)
     variance = 0.5
