@@ -48,7 +48,8 @@ def _header_row(rows: Sequence[Sequence[Any]], expected: set[str], source: str) 
     filled = [[text for cell in row if (text := as_text(cell))] for row in rows]
     if not any(filled):
         raise InputError(f"{source}: the file is empty. Save the table again, with a header row.")
-    scores = [(len(expected & set(map(name_key, row))), len(row) > 1) for row in filled]
+    keys = {text: name_key(text) for text in set(itertools.chain(*filled))}
+    scores = [(len(expected & {keys[text] for text in row}), len(row) > 1) for row in filled]
     if max(scores)[0]:
         return scores.index(max(scores))
     full = [index for index, row in enumerate(filled) if len(row) > 0.6 * max(map(len, filled))]
@@ -108,9 +109,14 @@ def _split_fields(
         uneven.clear()
         return pyarrow.csv.read_csv(
             pa.py_buffer(data),
-            pyarrow.csv.ReadOptions(column_names=list(types), use_threads=threads, block_size=1 << 22),
+            pyarrow.csv.ReadOptions(
+                column_names=list(types), use_threads=threads, block_size=max(1 << 20, 2000 * width)
+            ),
             pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+                delimiter=separator,
+                newlines_in_values='"' in body,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
             ),
             pyarrow.csv.ConvertOptions(column_types=types),
         )

@@ -28,7 +28,10 @@ def _rows_saying(sheet: Sheet, texts: dict[int, str]) -> np.ndarray:
     """The rows that hold these texts at these positions."""
     rows = np.arange(len(sheet))
     for position, text in texts.items():
-        if len(rows):
+        if len(rows) > 1000:  # by distinct value, while there are many rows
+            column = sheet.column(position)
+            rows = rows[np.array([as_text(value) == text for value in column.values])[column.codes[rows]]]
+        elif len(rows):
             rows = rows[stripped(sheet, position, rows) == text]
     return rows
 

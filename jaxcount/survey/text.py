@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,8 @@ def folded(value: Any) -> str:
 
 def value_key(value: Any) -> str:
     """What a config's codes are matched on: 98, "98" and "98.0" are one code."""
+    if isinstance(value, str) and value.isascii() and value.isdigit():
+        return value.lstrip("0") or "0"
     text = re.sub(r"(?<=[^\W\d])\.$", "", folded(value))
     whole = re.fullmatch(r"\+?(-?)0*(\d+)([.,]0{1,2})?", text)
     return whole[1] + whole[2] if whole else text
@@ -71,13 +74,11 @@ def read_numbers(values: Sequence[Any], decimal_comma: bool | None, whole: bool 
     1,234 and 1.234 can each be read two ways. The column's other values settle it; failing that, the need for a
     whole number; failing that, what the file's separator implies.
     """
-    point = np.array(
-        pd.to_numeric(pd.Series([_plain(value) for value in values], dtype=object), errors="coerce"), float
-    )
+    point = np.array([_plain(value) for value in values], float)
     point[~np.isfinite(point)] = np.nan
     comma = point.copy()
     for index, value in enumerate(values):
-        if isinstance(value, str) and not (value.isascii() and value.isdigit()):
+        if isinstance(value, str) and np.isnan(point[index]):
             text = folded(value)
             point[index], comma[index] = _number(text, False), _number(text, True)
     only_point, only_comma = ~np.isnan(point) & np.isnan(comma), np.isnan(point) & ~np.isnan(comma)
@@ -95,5 +96,8 @@ def read_numbers(values: Sequence[Any], decimal_comma: bool | None, whole: bool 
     return np.where(np.isnan(first), second, first), None
 
 
-def _plain(value: Any) -> Any:
-    return value if isinstance(value, str | int | float | np.number | np.bool_) else None
+def _plain(value: Any) -> float:
+    """The value of a number, or of text that can be read only one way."""
+    if isinstance(value, str):
+        return float(value) if value.isascii() and value.isdigit() else np.nan
+    return float(value) if isinstance(value, int | float | Decimal | np.number | np.bool_) else np.nan

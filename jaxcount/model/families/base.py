@@ -104,7 +104,8 @@ class Family:
         return dispersion
 
     def terms(self, kind: Kind, low: Array, high: Array, degree: Array, rate: Array, dispersion: Array) -> Terms:
-        """The remainder with its derivatives. Ranges need forward mode, since the data set the length of their loops."""
+        """The remainder with its derivatives. Ranges need forward mode, since the data set the length of their
+        loops."""
 
         def evaluate(degree: Array, dispersion: Array, rate: Array = rate) -> Array:
             return self.remainder(kind, low, high, degree, rate, dispersion)
