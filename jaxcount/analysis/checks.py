@@ -1,5 +1,6 @@
 """Predictive checks of a fit, ending in a verdict on each group."""
 
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -7,17 +8,17 @@ from functools import cached_property
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from jaxcount.analysis.answer_checks import AnswerChecker, Cells
-from jaxcount.analysis.replication import form_of, replicated
+from jaxcount.analysis.replication import form_of, replicate_tables, replication_inputs
 from jaxcount.analysis.table_checks import MOST_RESPONDENTS, Statistics, TableChecks, check_table
 from jaxcount.analysis.verdicts import overall_findings, verdicts_table
 from jaxcount.model.predictive import p_value
 from jaxcount.problem import Problem
+from jaxcount.sampling.programs import call
 from jaxcount.sampling.recording import Draws
 
 # Each of three sets of tests (shapes, correlations, traits) may raise a false alarm in this share of surveys.
@@ -51,8 +52,7 @@ class Checks:
 
     @cached_property
     def prior(self) -> pd.DataFrame:
-        """Whether tables drawn from the priors alone can look like the survey."""
-        return _prior_check(self._checker.problem, self._draws)
+        return check_prior(self._checker.problem, self._draws)
 
     def __repr__(self) -> str:
         from jaxcount.report.terminal import checks_summary
@@ -177,17 +177,22 @@ def _worst_and_flagged(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows.flagged | ~rows.duplicated("group")]
 
 
-def _prior_check(problem: Problem, draws: Draws) -> pd.DataFrame:
-    def statistics(table: Any) -> Any:
-        logs = jnp.log1p(jnp.minimum(table, 1e9))
-        zeros = jnp.nanmean(jnp.where(jnp.isnan(table), jnp.nan, table == 0))
-        return jnp.stack([zeros, jnp.nanmean(logs), jnp.nanstd(jnp.nanmean(logs, 1)), jnp.nanstd(jnp.nanmean(logs, 0))])
+def _broad_statistics(table: Any) -> Any:
+    xp = table.__array_namespace__()
+    logs, zeros = xp.log1p(xp.minimum(table, 1e9)), (table == 0).sum() / (~xp.isnan(table)).sum()
+    return xp.stack([zeros, xp.nanmean(logs), xp.nanstd(xp.nanmean(logs, 1)), xp.nanstd(xp.nanmean(logs, 0))])
 
+
+def check_prior(problem: Problem, draws: Draws) -> pd.DataFrame:
+    """Whether tables drawn from the priors alone can look like the survey."""
     survey = problem.survey
     rows = np.unique(np.linspace(0, len(survey.ids) - 1, _PRIOR_RESPONDENTS).astype(int))
     few = replace(survey, ids=survey.ids[rows], answers=survey.answers.rows(rows))
     small = Problem(few, problem.config, replace(problem.design, x=problem.design.x[rows]))
-    again = replicated(small, draws | {"log_degree": draws["log_degree"][:, rows]}, 200, statistics, False, True, 0)
-    observed = jax.jit(statistics)(form_of(few.answers).record(few.answers.low))
+    inputs = replication_inputs(small, draws | {"log_degree": draws["log_degree"][:, rows]}, 200, prior=True)
+    with jax.enable_x64(False):
+        again = call(replicate_tables, (problem.family, _broad_statistics, False), np.uint32(0), *inputs)
+    with warnings.catch_warnings(action="ignore"):  # about a group that none of these few answered
+        observed = _broad_statistics(form_of(few.answers).record(few.answers.low))
     names = ["prior_share_0", "prior_mean_log", "prior_spread_of_respondents", "prior_spread_of_groups"]
-    return _rows("", names, np.asarray(observed), again)
+    return _rows("", names, observed, again)

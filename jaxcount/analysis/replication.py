@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +13,7 @@ from jax import Array
 from jaxcount.analysis.cells import draw_within, one_draw, table_inputs
 from jaxcount.config.loading import changed
 from jaxcount.model import density, predictive
+from jaxcount.model.families import Family
 from jaxcount.model.layout import with_dtype
 from jaxcount.model.likelihood import Point
 from jaxcount.model.table import Answers
@@ -70,6 +72,39 @@ def points_of(draws: Draws) -> Point:
     return with_dtype(Point(*map(draws.get, names)), np.float32)  # type: ignore[arg-type]
 
 
+def replicate_tables(
+    family: Family,
+    statistic: Callable[[Any], Any] | None,
+    new_respondents: bool,
+    seed: Array,
+    draws: tuple[Point, predictive.Population],
+    x: Array,
+    form: Form,
+    prior_of: density.Model | None,
+) -> Any:
+    """The first three arguments are static, and `replication_inputs` gives the last four."""
+
+    def table(key: Array, draw: tuple[Point, predictive.Population]) -> Array:
+        parameters, counts = jax.random.split(key)
+        point = draw[0]
+        if prior_of is not None:
+            point = density.point_of(prior_of, predictive.draw_prior(parameters, prior_of))
+        elif new_respondents:
+            point = predictive.draw_respondents(parameters, *draw, x)
+        return form.record(predictive.draw_table(counts, family, point, x))
+
+    return predictive.replicate(make_key(seed), table, draws, statistic)
+
+
+def replication_inputs(problem: Problem, draws: Draws, count: int, prior: bool) -> tuple[Any, ...]:
+    chosen = np.linspace(0, len(draws["level"]) - 1, count).astype(int)
+    draws = {name: values[chosen] for name, values in draws.items()}
+    population: Any = [draws[name].astype(np.float32) for name in predictive.Population._fields]
+    model = centred_on(problem, draws).model(dense=True) if prior else None
+    x, form = problem.design.x.astype(np.float32), form_of(problem.survey.answers)
+    return (points_of(draws), predictive.Population(*population)), x, form, model
+
+
 def replicated(
     problem: Problem,
     draws: Draws,
@@ -79,26 +114,10 @@ def replicated(
     prior: bool,
     seed: int,
 ) -> Any:
-    family, x, form = problem.family, problem.design.x.astype(np.float32), form_of(problem.survey.answers)
-    chosen = np.linspace(0, len(draws["level"]) - 1, count).astype(int)
-    draws = {name: values[chosen] for name, values in draws.items()}
-    population = with_dtype(predictive.Population(*map(draws.get, predictive.Population._fields)), np.float32)  # type: ignore[arg-type]
-    model = centred_on(problem, draws).model() if prior else None
-
-    def run(key: Array, draws: Any, x: Array, form: Form, model: density.Model | None) -> Any:
-        def table(key: Array, draw: tuple[Point, predictive.Population]) -> Array:
-            parameters, counts = jax.random.split(key)
-            point = draw[0]
-            if model is not None:
-                point = density.point_of(model, predictive.draw_prior(parameters, model))
-            elif new_respondents:
-                point = predictive.draw_respondents(parameters, *draw, x)
-            return form.record(predictive.draw_table(counts, family, point, x))
-
-        return predictive.replicate(key, table, draws, statistic)
-
+    """For a user's statistic, which may hold data and so is not compiled into the cache."""
+    run = jax.jit(partial(replicate_tables, problem.family, statistic, new_respondents))
     with jax.enable_x64(False):
-        return jax.device_get(jax.jit(run)(make_key(seed), (points_of(draws), population), x, form, model))
+        return jax.device_get(run(np.uint32(seed), *replication_inputs(problem, draws, count, prior)))
 
 
 def centred_on(problem: Problem, draws: Draws) -> Problem:

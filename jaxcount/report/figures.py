@@ -253,9 +253,7 @@ def check_intervals(fit: "Fit") -> Figure:
         for flagged, colour in ((False, BLUE), (True, ORANGE)):
             chosen = own.flagged.to_numpy() == flagged
             axes.plot(8 * column + offset[chosen], rows[chosen], "o", color=colour, ms=3.5)
-    axes.set(
-        xlim=(-4, 36), xlabel="Observed, against the replicates' 95% range (shaded). Far values are drawn at the edge."
-    )
+    axes.set(xlim=(-4, 36), xlabel="Observed, against the replicates' 95% range (shaded)")
     axes.xaxis.set_major_locator(NullLocator())
     return figure
 

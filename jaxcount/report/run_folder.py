@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,10 +54,10 @@ def save_run(
 
 
 def save_checks(checks: "Checks", folder: Path) -> None:
-    tables = {
-        "checks": pd.concat([checks.statistics, checks.prior]),
-        **{name: getattr(checks, name) for name in ("verdicts", "outliers", "odd_respondents")},
-    }
+    with ThreadPoolExecutor(1) as background:  # the prior check and the outliers' intervals compile side by side
+        prior = background.submit(lambda: checks.prior)
+        tables = {name: getattr(checks, name) for name in ("verdicts", "outliers", "odd_respondents")}
+    tables["checks"] = pd.concat([checks.statistics, prior.result()])
     with folders.adding_to(folder) as draft:
         for name, table in tables.items():
             folders.write_table(draft / f"{name}.csv", table)

@@ -51,10 +51,9 @@ class ReadColumn(NamedTuple):
 
     def tally(self) -> dict[int, int]:
         """How often each bare number occurs."""
-        times = np.bincount(self.column.codes + 1, minlength=len(self.low))
         totals: dict[int, int] = {}
         for index in np.flatnonzero(self.bare):
-            totals[int(self.low[index])] = totals.get(int(self.low[index]), 0) + int(times[index + 1])
+            totals[int(self.low[index])] = totals.get(int(self.low[index]), 0) + int(self.column.times[index])
         return totals
 
 

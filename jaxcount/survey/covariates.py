@@ -42,9 +42,8 @@ def read_covariate(sheet: Sheet, position: int, config: CovariateConfig) -> pd.S
             raise sheet.complain(column, [int(words.argmax())], advice)
 
     # Spellings that differ only in case or spacing are one level, under the commonest.
-    times = np.bincount(column.codes % len(raw), minlength=len(raw))
     spelling: dict[str, str] = {}
-    for index in np.argsort(-times, kind="stable"):
+    for index in np.argsort(-column.times, kind="stable"):
         spelling.setdefault(value_key(shown[index]), shown[index])
     names = [spelling[value_key(text)] for text in shown]
     levels = [name for name in dict.fromkeys(names) if name]

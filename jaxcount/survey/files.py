@@ -144,9 +144,9 @@ def _split_fields(
 
 def _require_closed_quotes(cells: pd.DataFrame, separator: str, source: str) -> None:
     """A stray quote swallows the rows after it into one cell."""
-    row_of_cells = rf"\n([^\n{re.escape(separator)}]*{re.escape(separator)}){{{min(cells.shape[1] - 1, 50)}}}"
+    row_of_cells = rf"\n(?:[^\n{re.escape(separator)}]*{re.escape(separator)}){{{min(cells.shape[1] - 1, 50)}}}"
     for _, column in cells.items():
-        if (swallowing := column.str.contains(row_of_cells.replace("(", "(?:"))).any():
+        if (swallowing := column.str.contains(row_of_cells)).any():
             number = swallowing.idxmax()
             raise InputError(f'{source}, row {number}: a cell opens a quote (") and never closes it. Remove the quote.')
 

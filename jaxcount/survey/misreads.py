@@ -69,13 +69,13 @@ def _pile_error(sheet: Sheet, read: ReadColumn, value: int, present: list[int]) 
 def _require_counts(sheet: Sheet, read: ReadColumn, tally: dict[int, int]) -> None:
     total = sum(tally.values())
     # Among counts with this many 1s, zeros would be at least half as common.
-    nobody_says_zero = (read.high == 0)[read.column.codes].sum() <= tally.get(1, 0) / 20
+    nobody_says_zero = read.column.times[read.high == 0].sum() <= tally.get(1, 0) / 20
     if read.coding.answers_are_counts or total < 20 or not nobody_says_zero:
         return
     if (
         (max(tally) <= 9 or total < 0.8 * len(sheet))
         and tally.get(1, 0) >= total / 4
-        and total > 0.9 * (read.low > 0)[read.column.codes].sum()
+        and total > 0.9 * read.column.times[read.low > 0].sum()
     ):
         blank = "If a blank means nobody, add `survey.blank: zero`. " if total < len(sheet) else ""
         raise InputError(
@@ -118,7 +118,7 @@ def _oddities(columns: Sequence[ReadColumn], tallies: list[dict[int, int]], over
 
 def totals_row(columns: Sequence[ReadColumn]) -> int | None:
     """The first or last row, if it holds the sums of the others."""
-    sums, rows = np.array([read.low[read.column.codes].sum() for read in columns]), len(columns[0].column.codes)
+    sums, rows = np.array([read.low @ read.column.times for read in columns]), len(columns[0].column.codes)
     for row in (rows - 1, 0):
         own = np.array([read.low[read.column.codes[row]] for read in columns])
         if rows > 5 and own.sum() >= 10 and (own > 0).sum() > 1 and (2 * own == sums)[own > 0].mean() > 0.8:

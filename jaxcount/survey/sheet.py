@@ -17,6 +17,7 @@ class Column(NamedTuple):
     name: str
     values: list[Any]  # the last is None, for blanks
     codes: np.ndarray
+    times: np.ndarray  # how often each value occurs
     labels: dict[Any, str]
     ordered: bool  # the file gave its values an order
 
@@ -68,10 +69,6 @@ class Sheet:
         labels = self.labels.get(position, {})
         if isinstance(series.dtype, pd.CategoricalDtype):
             codes, values, ordered = series.array.codes.astype(np.intp), series.array.categories, self.typed
-            used = np.zeros(len(values) + 1, bool)
-            used[codes] = True
-            if not used[:-1].all():
-                codes, values = np.append(np.cumsum(used[:-1]) - 1, -1)[codes], values[used[:-1]]
         else:
             try:
                 codes, values = pd.factorize(series)
@@ -80,7 +77,10 @@ class Sheet:
             if ordered := bool(labels):
                 order = np.argsort(pd.to_numeric(values, errors="coerce"), kind="stable")
                 codes, values = np.append(np.argsort(order), -1)[codes], values[order]
-        return Column(self.names[position], [*values.tolist(), None], codes, labels, ordered)
+        times = np.roll(np.bincount(codes + 1, minlength=len(values) + 1), -1)
+        if not (used := times[:-1] > 0).all():
+            codes, values, times = np.append(np.cumsum(used) - 1, -1)[codes], values[used], times[np.append(used, True)]
+        return Column(self.names[position], [*values.tolist(), None], codes, times, labels, ordered)
 
     def keep(self, rows: np.ndarray) -> "Sheet":
         return self if rows.all() else replace(self, cells=self.cells[rows])
