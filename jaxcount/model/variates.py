@@ -15,8 +15,8 @@ _SEARCHED_RATE, _STEPS_AT_ONCE = 10.0, 8
 
 
 def make_key(seed: int | Array, sharded: bool = False) -> Array:
-    """A key for a generator three or four times as fast on a CPU as JAX's default. JAX 0.10 cannot shard Philox."""
-    return jax.random.key(seed, impl="threefry4x32" if sharded else "philox4x32")
+    """A Philox key, four times as fast on a CPU as JAX's default. JAX 0.10 can shard only the default."""
+    return jax.random.key(seed, impl="threefry2x32" if sharded else "philox4x32")
 
 
 def log_gamma(key: Array, shape: Array) -> Array:
