@@ -11,6 +11,7 @@ from jaxcount.refits import held_out_scores
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--surveys", type=int, default=3)
+parser.add_argument("--full-only", action="store_true", help="just the coverage of the full model, which is quick")
 arguments = parser.parse_args()
 
 rows = []
@@ -18,8 +19,9 @@ for seed in range(arguments.surveys):
     truth = jc.simulate(respondents=1370, groups=32, covariates=8, effect_share=0.2, seed=seed)
     # A tenth of the answers are kept from every step of the study, the picking of terms included.
     fresh = np.random.default_rng(seed).random(truth.survey.answers.low.shape) < 0.1
-    study = jc.select(truth.survey.without(fresh), progress=False, **truth.model)
-    for name, fit in study.fits.items():
+    seen, settings = truth.survey.without(fresh), {"progress": False, **truth.model}
+    fits = {"full": jc.fit(seen, **settings)} if arguments.full_only else jc.select(seen, **settings).fits
+    for name, fit in fits.items():
         effects = fit.effects.merge(truth.effects, on=["kind", "group", "covariate"], suffixes=("", "_true"))
         covered = (
             ((effects.effect_low <= effects.effect_true) & (effects.effect_true <= effects.effect_high))
