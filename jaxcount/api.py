@@ -1,7 +1,8 @@
 """The Python API. Each function takes a `Survey` or a config file, and settings as keywords."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +12,11 @@ from jaxcount.config.loading import changed, load_config
 from jaxcount.config.schema import Config, SimulateConfig
 from jaxcount.errors import InputError
 from jaxcount.fitting import checkpoint_for, fit_problem
+from jaxcount.many import Job, run_jobs
 from jaxcount.problem import Problem
 from jaxcount.progress import progress_bar
-from jaxcount.report import folders, run_folder
-from jaxcount.result import Fit
+from jaxcount.report import run_folder
+from jaxcount.result import Fit, ScaleUp
 from jaxcount.stopwatch import Stopwatch
 from jaxcount.survey.reading import read_survey
 from jaxcount.survey.survey import Survey
@@ -69,11 +71,17 @@ def fit(source: Source, *, progress: bool = True, checkpoint: str | Path | None 
 
 
 def fit_many(sources: Iterable[Source], *, seeds: Sequence[int] | None = None, **settings: Any) -> Iterator[Fit]:
-    """A fit of each survey, for each seed. Surveys of like shape go through one compiled program."""
-    for source in sources:
-        problem = _problem(source, settings)
-        for seed in seeds or [problem.config.sampler.seed]:
-            yield fit_problem(Problem(problem.survey, changed(problem.config, {"sampler.seed": seed}), problem.design))
+    """A fit of each survey, for each seed, in order. Several run at once, and like shapes share a program."""
+    settings.pop("progress", None)  # it shows none, as the caller's own loop runs between the fits
+
+    def jobs() -> Iterator[Job]:
+        for source in sources:
+            problem = _problem(source, settings)
+            for seed in seeds or [problem.config.sampler.seed]:
+                seeded = replace(problem, config=changed(problem.config, {"sampler.seed": seed}))
+                yield Job(seeded, partial(fit_problem, seeded))
+
+    return run_jobs(jobs())
 
 
 def load(folder: str | Path) -> Fit:
@@ -140,33 +148,6 @@ def simulate(source: Config | str | Path | None = None, **settings: Any) -> "Sim
 
     config = Config(simulate=SimulateConfig()) if source is None else _config(source, {})
     return simulation.simulate(changed(config, {"simulate": settings}))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ScaleUp:
-    groups: pd.DataFrame
-    respondents: pd.DataFrame
-    notes: list[str]
-    config: Config
-
-    def save(self, folder: str | Path) -> None:
-        with folders.replacing(Path(folder), "scaleup") as draft:
-            folders.write_table(draft / "groups.csv", self.groups)
-            folders.write_table(draft / "respondents.csv", self.respondents)
-            folders.write_record(
-                draft,
-                "scaleup",
-                {
-                    "notes": self.notes,
-                    "respondent_level_files": ["respondents.csv"],
-                    **run_folder.describe_run(self.config),
-                },
-            )
-
-    def __repr__(self) -> str:
-        from jaxcount.report.terminal import scale_up_summary
-
-        return scale_up_summary(self.groups, self.notes)
 
 
 def scaleup(source: Source, **settings: Any) -> ScaleUp:

@@ -6,6 +6,8 @@ import json
 import math
 import secrets
 from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +20,12 @@ from jaxcount.config.loading import anchored, changed
 from jaxcount.config.schema import Config
 from jaxcount.errors import InputError
 from jaxcount.fitting import fit_problem
+from jaxcount.many import Job, run_jobs
 from jaxcount.problem import Problem, family_named
 from jaxcount.progress import Show, silent
 from jaxcount.report import folders
 from jaxcount.report.run_folder import save_run
+from jaxcount.result import Fit
 from jaxcount.survey import limits
 from jaxcount.survey.survey import Survey
 
@@ -102,11 +106,17 @@ def run_experiment(
         out / folders.RECORD,
         {"format_version": folders.FORMAT_VERSION, "kind": "experiment", "grid": list(config.grid)},
     )
-    for done, name in enumerate(mine):
-        if not _finished(out / name, signatures[name]):
-            folders.require_replaceable(out / name, "fit")
+    left = [name for name in mine if not _finished(out / name, signatures[name])]
+    for name in left:
+        folders.require_replaceable(out / name, "fit")
+    jobs = (Job(problem, partial(_run, problem, folds)) for problem in (problem_for(runs[name][1]) for name in left))
+    # Runs that differ in more than their seeds take turns, so that their speeds compare.
+    only_seeds = all(key.rpartition(".")[2] == "seed" for key in config.grid)
+    with closing(run_jobs(jobs) if only_seeds else (job.work(silent) for job in jobs)) as results:
+        for done, name in enumerate(left, len(mine) - len(left)):
             show(f"Run {done + 1} of {len(mine)}: {name}", done, len(mine))
-            _run(problem_for(runs[name][1]), out / name, signatures[name], folds)
+            fit, scores = next(results)
+            _save(fit, scores, out / name, signatures[name])
     table = _table(runs, out)
     draft = out / f".experiment.{secrets.token_hex(4)}.part"
     folders.write_table(draft, table)
@@ -114,9 +124,12 @@ def run_experiment(
     return table
 
 
-def _run(problem: Problem, folder: Path, signature: str, folds: int | None) -> None:
-    fit = fit_problem(problem)
-    scores = score_fit(fit, folds, silent)
+def _run(problem: Problem, folds: int | None, show: Show) -> tuple[Fit, Scores]:
+    fit = fit_problem(problem, show)
+    return fit, score_fit(fit, folds, show)
+
+
+def _save(fit: Fit, scores: Scores, folder: Path, signature: str) -> None:
     fit.facts["signature"] = signature
 
     def more(draft: Path) -> None:

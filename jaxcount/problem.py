@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from jaxcount.analysis.estimates import check_settings
 from jaxcount.analysis.reported import Renormaliser
 from jaxcount.analysis.scaling import Scale
@@ -79,7 +77,7 @@ class Problem:
             "covariates": self.design.x,
             "degree_terms": self.design.degree_terms,
             "group_terms": self.design.group_terms,
-            "known_shares": np.where(self.scale.members, self.scale.known, np.nan),
+            "known_shares": self.scale.member_shares,
             "priors": Priors(**self.config.model.priors.model_dump(exclude_none=True)),
             "shrinkage": self.config.model.shrinkage,
         }

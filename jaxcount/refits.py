@@ -1,28 +1,31 @@
-"""Short refits, for K-fold scores and for holding out known sizes. Those of one survey share a compiled program."""
+"""Short refits, for K-fold scores and for holding out known sizes. Those of one survey run together."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxcount.analysis.cells import CellInputs, cell_log_prob, table_inputs
-from jaxcount.model.families import Correlated
+from jaxcount.analysis.scaling import Scale
+from jaxcount.many import Job, run_jobs
 from jaxcount.problem import Problem
-from jaxcount.progress import Show
+from jaxcount.progress import Show, silent
 from jaxcount.sampling.devices import Placement
 from jaxcount.sampling.loop import make_sampler
 from jaxcount.sampling.recording import Draws, unpack
 from jaxcount.stopwatch import Stopwatch
 
-_FOLD_DRAWS, _HOLD_OUT_DRAWS = 400, 400
+_FOLD_CHAINS, _FOLD_STOPS = 4, 100
+_HOLD_OUT_CHAINS, _HOLD_OUT_STOPS, _HOLD_OUT_STRIDE = 2, 20, 10
 
 
 def _short_run(
-    problem: Problem, chains: int, draws: int, stride: int, **choices: object
+    problem: Problem, chains: int, stops: int, stride: int, show: Show, **choices: object
 ) -> Iterator[tuple[Any, Draws]]:
-    """The state and the draws of each chain after every `stride` sweeps of the Gibbs kernel."""
+    """The state and the draws of each chain at each stop, `stride` sweeps of the Gibbs kernel apart."""
     config = problem.config.sampler.model_copy(
         update={"method": "gibbs", "proposal": "langevin", "chains": chains, "warmup": None}
     )
@@ -30,10 +33,11 @@ def _short_run(
     model = problem.model(dense=placement.dense, round_shapes=True, dtype=placement.dtype, **choices)
     with placement.active():
         sampler = make_sampler(model, problem.survey.answers, config, placement, Stopwatch())
-        carry, done, stride = sampler.warmed_up(), sampler.warmup, min(stride, sampler.plan.length)
-    for first in range(done, done + stride * -(-draws // chains), stride):
+        carry, stride = sampler.warmed_up(show), min(stride, sampler.plan.length)
+    for stop in range(stops):
+        show("Sampling", stop, stops)
         with placement.active():
-            step = sampler.advance(carry, first, stride)
+            step = sampler.advance(carry, sampler.warmup + stop * stride, stride)
         carry = step.carry
         yield carry[0], unpack(model, step.chunk.packed[:, :stride])
 
@@ -45,61 +49,62 @@ def assign_folds(answered: np.ndarray, folds: int, seed: int) -> np.ndarray:
     return np.where(answered, (turn + generator.integers(folds, size=(len(answered), 1))) % folds, -1)
 
 
-def held_out_scores(training: Problem, whole: Problem, cells: np.ndarray) -> np.ndarray:
+def held_out_scores(training: Problem, whole: Problem, cells: np.ndarray, show: Show = silent) -> np.ndarray:
     """The log predictive probability of the answers in these cells, from a fit that has not seen them."""
     family, n = training.family, len(cells)
-    answers, total, count = whole.survey.answers.rows(cells), np.array(-np.inf), 0
-    for states, draws in _short_run(training, 4, _FOLD_DRAWS, 2 if family.independent_cells else 5):
+    answers, total = whole.survey.answers.rows(cells), np.array(-np.inf)
+    for states, draws in _short_run(training, _FOLD_CHAINS, _FOLD_STOPS, 2 if family.independent_cells else 5, show):
         inputs = []
-        for chain in range(4):
-            draw = {name: values[chain, -1] for name, values in draws.items()} | {
-                "log_degree": states.log_degree[chain, :n]
-            }
-            own = table_inputs(draw, training.design.x)
-            if isinstance(family, Correlated):
-                own = CellInputs(*family.given_others(jax.tree.map(lambda leaf, c=chain: leaf[c], states.latent), *own))
-            inputs.append(own.at(cells))
+        for chain in range(_FOLD_CHAINS):
+            state = jax.tree.map(lambda leaf, chain=chain: leaf[chain], states)
+            draw = {name: values[chain, -1] for name, values in draws.items()} | {"log_degree": state.log_degree[:n]}
+            own = family.given_others(state.latent, *table_inputs(draw, training.design.x))
+            inputs.append(CellInputs(*own).at(cells))
         with jax.enable_x64(False):
             log_prob = cell_log_prob(family, *answers, CellInputs(*map(np.array, zip(*inputs, strict=True))))
-        total, count = (
-            np.logaddexp(total, np.logaddexp.reduce(np.nan_to_num(log_prob, nan=-np.inf, neginf=-50))),
-            count + 4,
-        )
-    return total - np.log(count)
+        total = np.logaddexp(total, np.logaddexp.reduce(np.nan_to_num(log_prob, nan=-np.inf, neginf=-50)))
+    return total - np.log(_FOLD_CHAINS * _FOLD_STOPS)
 
 
 def cross_validate(
     problem: Problem,
     folds: int,
     show: Show,
-    models_for: Callable[[Problem], list[Problem]] = lambda training: [training],
+    models_for: Callable[[Problem, Show], list[Problem]] = lambda training, show: [training],
 ) -> np.ndarray:
     """Models × respondents × groups of K-fold scores. `models_for` may pick its models anew on each training set."""
     fold_of = assign_folds(problem.survey.answers.answered, folds, 0)
-    pointwise: list[np.ndarray] = []
-    for fold in range(folds):
-        show("Cross-validating", fold, folds)
-        if (cells := fold_of == fold).any():
-            models = models_for(replace(problem, survey=problem.survey.without(cells)))
-            pointwise = pointwise or [np.zeros(cells.shape, np.float32) for _ in models]
-            for scores, training in zip(pointwise, models, strict=True):
-                scores[cells] = held_out_scores(training, problem, cells)
-    return np.array(pointwise)
+    used = np.unique(fold_of[fold_of >= 0])
+
+    def score_fold(fold: int, show: Show) -> list[np.ndarray]:
+        cells = fold_of == fold
+        models = models_for(replace(problem, survey=problem.survey.without(cells)), show)
+        return [held_out_scores(training, problem, cells, show) for training in models]
+
+    show("Cross-validating", 0, len(used))
+    for done, scores in enumerate(run_jobs(Job(problem, partial(score_fold, fold)) for fold in used)):
+        if not done:
+            pointwise = np.zeros((len(scores), *fold_of.shape), np.float32)
+        pointwise[:, fold_of == used[done]] = scores
+        show("Cross-validating", done + 1, len(used))
+    return pointwise
 
 
 def held_out_prevalences(problem: Problem, prevalence: np.ndarray, show: Show) -> np.ndarray:
     """The draws of prevalence, with each scaling group's taken from a refit in which its size is unknown."""
-    result, members = prevalence.copy(), np.flatnonzero(problem.scale.members)
-    for done, group in enumerate(members):
-        show("Holding out each known size", done, len(members))
-        scale = problem.scale.withholding(int(group))
+    result, members = prevalence.copy(), np.flatnonzero(problem.scale.members).tolist()
+
+    def refit(group: int, scale: Scale, show: Show) -> Any:
         if scale.relative or not scale.members.any():
-            result[:, group] = np.nan
-            continue
+            return np.nan
         renormaliser = replace(problem.renormaliser, scaling=scale.scaling())
-        runs = _short_run(
-            problem, 2, _HOLD_OUT_DRAWS // 10, 10, known_shares=np.where(scale.members, scale.known, np.nan)
-        )
-        found = [renormaliser.group_quantities(draws)["prevalence"][..., group] for _, draws in runs]
-        result[:, group] = np.resize(found, len(result))
+        lengths = _HOLD_OUT_CHAINS, _HOLD_OUT_STOPS, _HOLD_OUT_STRIDE
+        runs = _short_run(problem, *lengths, show, known_shares=scale.member_shares)
+        return [renormaliser.group_quantities(draws)["prevalence"][..., group] for _, draws in runs]
+
+    jobs = (Job(problem, partial(refit, group, problem.scale.withholding(group))) for group in members)
+    show("Holding out each known size", 0, len(members))
+    for done, found in enumerate(run_jobs(jobs)):
+        result[:, members[done]] = np.resize(found, len(result))
+        show("Holding out each known size", done + 1, len(members))
     return result

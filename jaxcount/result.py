@@ -1,4 +1,4 @@
-"""A finished fit, and all that can be done with one."""
+"""Finished results, and all that can be done with them."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from jaxcount.analysis import effects
 from jaxcount.analysis.posterior import pooled, raw_draws, whole_draws
 from jaxcount.config.schema import Config
 from jaxcount.problem import Problem
-from jaxcount.report import run_folder
+from jaxcount.report import folders, run_folder
 from jaxcount.sampling.recording import Draws
 from jaxcount.survey.survey import Survey
 
@@ -126,3 +126,23 @@ class Fit:
         from jaxcount.report.page import notebook_summary
 
         return notebook_summary(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScaleUp:
+    groups: pd.DataFrame
+    respondents: pd.DataFrame
+    notes: list[str]
+    config: Config
+
+    def save(self, folder: str | Path) -> None:
+        with folders.replacing(Path(folder), "scaleup") as draft:
+            folders.write_table(draft / "groups.csv", self.groups)
+            folders.write_table(draft / "respondents.csv", self.respondents)
+            record = {"notes": self.notes, "respondent_level_files": ["respondents.csv"]}
+            folders.write_record(draft, "scaleup", record | run_folder.describe_run(self.config))
+
+    def __repr__(self) -> str:
+        from jaxcount.report.terminal import scale_up_summary
+
+        return scale_up_summary(self.groups, self.notes)

@@ -15,7 +15,7 @@ from jaxcount.config.loading import changed
 from jaxcount.errors import InputError
 from jaxcount.fitting import fit_problem
 from jaxcount.problem import Problem
-from jaxcount.progress import Show, silent
+from jaxcount.progress import Show
 from jaxcount.refits import cross_validate
 from jaxcount.report import folders
 from jaxcount.report.run_folder import describe_run, load_run
@@ -121,6 +121,10 @@ def _six_models(full: Problem, show: Show) -> dict[str, tuple[Fit, list[Decision
     return models
 
 
+def _picked_anew(training: Problem, show: Show) -> list[Problem]:
+    return [fit.problem for fit, _ in _six_models(training, show).values()]
+
+
 def full_model(problem: Problem) -> Problem:
     """Every covariate that the config names is a candidate for the degree and for every group."""
     model = problem.config.model
@@ -144,11 +148,7 @@ def run_study(problem: Problem, show: Show) -> Study:
     }
     by_folds = [None] * len(fits)
     if folds := folds_for([full.family.independent_cells], full.config.selection.folds):
-        by_folds = list(
-            cross_validate(
-                full, folds, show, lambda training: [fit.problem for fit, _ in _six_models(training, silent).values()]
-            )
-        )
+        by_folds = list(cross_validate(full, folds, show, _picked_anew))
     scores: dict[str, Scores] = {}
     for (name, fit), pointwise in zip(fits.items(), by_folds, strict=True):
         show("Scoring", len(scores), len(fits))

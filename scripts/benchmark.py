@@ -68,7 +68,7 @@ def run_peer(peer: str, problem: Problem, options: argparse.Namespace, folder: P
     inputs: Any = {
         **answers._asdict(),
         **{"x": design.x, "in_degree": design.degree_terms, "in_group": in_group, "family": problem.family.name},
-        "known": np.where(problem.scale.members, problem.scale.known, np.nan),
+        "known": problem.scale.member_shares,
         **{"chains": options.chains, "warmup": options.warmup, "draws": options.draws, "double": options.double},
     }
     np.savez(folder / "input.npz", **inputs)

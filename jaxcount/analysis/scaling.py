@@ -83,5 +83,10 @@ class Scale:
         known = self.known if known is None else known
         return scaling_rule(self.rule, known, self.members if members is None else members, names)
 
+    @property
+    def member_shares(self) -> np.ndarray:
+        """The known shares that set the scale, and NaN for the other groups."""
+        return np.where(self.members, self.known, np.nan)
+
     def withholding(self, group: int) -> "Scale":
         return replace(self, known=np.where(np.arange(len(self.known)) == group, np.nan, self.known))

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from jaxcount.analysis.cells import completed, one_draw, table_inputs
+from jaxcount.model.layout import evenly_spaced
 from jaxcount.problem import Problem
 from jaxcount.sampling.recording import Draws
 from jaxcount.survey.terms import Design
@@ -64,7 +65,7 @@ def preselect(original: Problem, draws: Draws, candidates: Design, log_total: bo
     answers, generator = original.survey.answers, np.random.default_rng(0)
     count = len(draws["level"])
     total, root = np.zeros(len(answers.low)), np.zeros(answers.low.shape)
-    versions = np.unique(np.linspace(0, count - 1, 1 if answers.exact.all() else 10).astype(int))
+    versions = evenly_spaced(count, 1 if answers.exact.all() else 10)
     for index in versions:
         filled = completed(original.family, answers, table_inputs(one_draw(draws, index), original.design.x), generator)
         total += (np.log1p(filled.sum(1)) if log_total else filled.sum(1)) / len(versions)

@@ -10,7 +10,7 @@ from jax import Array
 from jaxcount.analysis.replication import Form, form_of, observed_table, points_of
 from jaxcount.model import predictive
 from jaxcount.model.families import Family
-from jaxcount.model.layout import padded, rounded_up
+from jaxcount.model.layout import evenly_spaced, padded, rounded_up
 from jaxcount.model.likelihood import Point
 from jaxcount.model.special import HIGHEST
 from jaxcount.model.variates import make_key
@@ -114,7 +114,7 @@ def _compare(
 def check_table(problem: Problem, draws: Draws) -> TableChecks:
     answers = problem.survey.answers
     n, k = answers.low.shape
-    rows = np.unique(np.linspace(0, n - 1, min(n, MOST_RESPONDENTS)).astype(int))
+    rows = evenly_spaced(n, MOST_RESPONDENTS)
     form, traits = form_of(answers), _traits(problem, rows)
     observed = observed_table(problem, form, draws)[rows]
     height, width = rounded_up(len(rows), 4, 64), rounded_up(k, 8, 8)

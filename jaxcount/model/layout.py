@@ -9,6 +9,9 @@ import numpy as np
 from jaxcount.model.families.base import Family, Kind
 from jaxcount.model.table import Answers, DenseCells, ListedCells, Patterns, Table, Tiles
 
+LONG_LIST = 2**17  # cells; past this, sweeps take longer than compiling
+_HEIGHT, _PAGE = 16, 32  # cells in a tile, and tiles in a page
+_NEIGHBOURS = 4096  # respondents whose cells are listed together, so that their values stay in a core's cache
 _NARROW_RANGE = 8  # wider ranges are listed apart, as the widest in a list sets the work for all
 
 
@@ -16,6 +19,11 @@ def rounded_up(size: int, steps_per_doubling: int, smallest: int) -> int:
     step = 2 ** max(size - 1, 1).bit_length() // (2 * steps_per_doubling)
     step = max(step, smallest)
     return max(-(-size // step), 1) * step
+
+
+def evenly_spaced(count: int, most: int) -> np.ndarray:
+    """Up to `most` distinct indices under `count`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int32)
 
 
 def padded(values: np.ndarray, *shape: int) -> np.ndarray:
@@ -36,18 +44,18 @@ def lay_out(
 ) -> Table:
     """Arrange a survey. The arrays stay on the host until a caller places them."""
     n, k = answers.low.shape
-    rows = rounded_up(n, 4, 64) if round_shapes else n
+    rows = rounded_up(n, 4 if n < 2**15 else 32, 64) if round_shapes else n
     columns = rounded_up(k, 8, 8) if round_shapes else k
     answered, exact = answers.answered, answers.exact
     x = covariates if group_covariates else covariates[:, :0]
     latent = family.given_latent is not None
-    first_listed = (family.given_latent or family).first_listed_count
-    linear = first_listed is not None
+    cell_family = family.given_latent or family
+    linear = cell_family.first_listed_count is not None
     ties = np.where(exact & linear, answers.low, 0)
     patterns = _patterns(answered & linear, x, rows, columns, dense or latent or not linear)
 
     cells: list[ListedCells | DenseCells] = []
-    for kind, chosen in _cell_sets(first_listed, answers, dense):
+    for kind, chosen in _cell_sets(cell_family, answers, dense):
         if dense or kind == "zero":
             low = padded(np.where(chosen, answers.low, 0), rows, columns)
             high = low if kind != "closed" else padded(np.where(chosen, answers.high, 0), rows, columns)
@@ -84,12 +92,15 @@ def with_dtype(tree: Any, dtype: Any) -> Any:
     return jax.tree.map(convert, tree)
 
 
-def _cell_sets(first_listed: float | None, answers: Answers, dense: bool) -> list[tuple[Kind, np.ndarray]]:
-    closed = answers.of_kind("closed")
+def _cell_sets(family: Family, answers: Answers, dense: bool) -> list[tuple[Kind, np.ndarray]]:
+    first_listed, closed = family.first_listed_count, answers.of_kind("closed")
+    exact = answers.exact & (answers.low >= (first_listed or (0 if dense else 1)))
+    small = exact & (answers.low <= family.last_small_count) & (not dense and exact.sum() > LONG_LIST)
     narrow = closed if dense else closed & (answers.high - answers.low <= _NARROW_RANGE)
     sets: list[tuple[Kind, np.ndarray]] = [
         ("zero", (answers.high == 0) & (first_listed is None and not dense)),
-        ("exact", answers.exact & (answers.low >= (first_listed or (0 if dense else 1)))),
+        ("small", small),
+        ("exact", exact & ~small),
         ("closed", narrow),
         ("closed", closed & ~narrow),
         ("open", answers.of_kind("open")),
@@ -97,28 +108,25 @@ def _cell_sets(first_listed: float | None, answers: Answers, dense: bool) -> lis
     return [(kind, chosen) for kind, chosen in sets if chosen.any()]
 
 
-def _tiles(respondent: np.ndarray, segment: np.ndarray, limits: tuple[int, int] | None = None) -> Any:
-    """Tiles from entries sorted by segment. Limits on the numbers of entries and segments fix their shape."""
-    sizes = np.bincount(segment)
-    entries = limits[0] if limits else len(segment)
-    height = 16 if entries <= 2**17 else 128  # tall tiles keep long float32 sums accurate
+def _tiles(respondent: np.ndarray, segment: np.ndarray, height: int, limits: tuple[int, int] | None = None) -> Any:
+    """Tiles from entries in runs of one segment. Limits on the numbers of entries and runs fix their shape."""
+    starts = np.flatnonzero(np.diff(segment, prepend=-1))
+    sizes = np.diff(starts, append=len(segment))
     tiles_each = -(-sizes // height)
-    if limits:
-        count = -(-entries // height) + limits[1]
-    else:
-        count = rounded_up(int(tiles_each.sum()), 2 if height == 16 else 16, 32)
-    shift = height * (np.cumsum(tiles_each) - tiles_each) - (np.cumsum(sizes) - sizes)
-    place = np.arange(len(segment)) + shift[segment]
+    count = _PAGE * math.ceil((limits[0] / height + limits[1] if limits else tiles_each.sum()) / _PAGE)
+    place = np.arange(len(segment)) + np.repeat(height * (np.cumsum(tiles_each) - tiles_each) - starts, sizes)
     # Padding points at many respondents, as repeated additions to one would wait for each other.
-    members, used = np.arange(count * height) % (respondent.max() + 1), np.zeros(count * height, bool)
+    members = np.arange(count * height, dtype=np.int32) % min(respondent.max() + 1, _NEIGHBOURS)
+    used = np.zeros(count * height, bool)
     members[place], used[place] = respondent, True
-    owner = padded(np.repeat(np.arange(len(sizes)), tiles_each), count)
-    return Tiles(members.reshape(count, height).T.copy(), used.reshape(count, height).T.copy(), owner)  # type: ignore[arg-type]
+    owner = padded(np.repeat(segment[starts], tiles_each), count).reshape(-1, 1, _PAGE)
+    return Tiles(*(part.reshape(-1, _PAGE, height).mT.copy() for part in (members, used)), owner)  # type: ignore[call-arg, arg-type]
 
 
 def _listed(kind: Kind, chosen: np.ndarray, answers: Answers, patterns: Any, columns: int) -> ListedCells:
-    group, respondent = np.nonzero(chosen.T)
-    tiles = _tiles(respondent, group)
+    blocks = padded(chosen, _NEIGHBOURS * math.ceil(len(chosen) / _NEIGHBOURS))
+    block, group, row = np.nonzero(blocks.reshape(-1, _NEIGHBOURS, chosen.shape[1]).mT)
+    tiles = _tiles(block * _NEIGHBOURS + row, group, _HEIGHT)
     where = tiles.respondent, tiles.segment
     low: Any = np.where(tiles.used, answers.low[where], 0)
     high: Any = np.where(tiles.used, answers.high[where], 0) if kind == "closed" else low
@@ -129,15 +137,24 @@ def _listed(kind: Kind, chosen: np.ndarray, answers: Answers, patterns: Any, col
     return ListedCells(low, high, tiles, slot, kind)
 
 
+def with_pages(cells: ListedCells, pages: int) -> ListedCells:
+    """The list with unused pages added, which point where its first ones do."""
+    longer = jax.tree.map(lambda leaf: np.resize(leaf, (pages, *leaf.shape[1:])), cells)
+    longer.used[len(cells.used) :] = False
+    return longer
+
+
 def _patterns(asked: np.ndarray, x: np.ndarray, rows: int, columns: int, dense: bool) -> Any:
     if not dense:
         signature = np.hstack([np.packbits(asked, axis=1), np.ascontiguousarray(x, float).view(np.uint8)])
         whole_rows = np.ascontiguousarray(signature).view(f"V{signature.shape[1]}").ravel()
         _, first, pattern = np.unique(whole_rows, return_index=True, return_inverse=True)
-        count = rounded_up(len(first), 1, 16)
+        step = 2 if x.shape[1] else 4  # without covariates a spare pattern costs next to nothing
+        count = 16 * step ** math.ceil(math.log(max(len(first) / 16, 1), step))
         if 4 * count <= rows:
             order = np.argsort(pattern, kind="stable")
-            members = _tiles(order, pattern[order], (rows, count))
+            height = _HEIGHT if rows < 2**11 * count else 8 * _HEIGHT  # tall tiles keep long float32 sums accurate
+            members = _tiles(order, pattern[order], height, (rows, count))
             shared: Any = padded(asked[first], count, columns).astype(float), padded(x[first], count)
             return Patterns(shared[0], shared[1], padded(pattern, rows), members)  # type: ignore[arg-type]
     own: Any = padded(asked, rows, columns).astype(np.float32), padded(x, rows)

@@ -14,6 +14,11 @@ HIGHEST = jax.lax.Precision.HIGHEST  # GPUs would otherwise multiply float32 mat
 _TERMS_PER_RESCALE = 4
 
 
+def settled(values: Array) -> Array:
+    """Work these out once. XLA would copy their arithmetic into every use, even into a lookup made for each cell."""
+    return jax.lax.optimization_barrier(values)
+
+
 @cache
 def _stirling_polynomial(degree: int) -> tuple[float, ...]:
     """Coefficients, highest first, of z × (log Γ(z) less Stirling's formula) in 1/z, fitted for z ≥ 1.
@@ -83,6 +88,15 @@ def log_rising_with_slope(count: Array, inverse_shape: Array) -> tuple[Array, Ar
     value = (last - 0.5 * w) * span + steps * (jnp.log(first) - 1) + (far[0] - near[0])
     digammas = (0.5 + far[1] * w * over_last) * over_last - (0.5 + near[1] * w * over_first) * over_first
     return value, steps - span + digammas
+
+
+def log_short_rising_with_slope(count: Array, inverse_shape: Array) -> tuple[Array, Array]:
+    """The same for counts from 2 to 4, whose product is a cubic."""
+    w = inverse_shape
+    square, cube = jnp.where(count > 3, 11, 2 * (count - 2)) * w * w, jnp.where(count > 3, 6, 0) * w * w * w
+    linear = 0.5 * count * (count - 1) * w
+    product = 1 + (linear + square + cube)
+    return jnp.log(product), (linear + 2 * square + 3 * cube) / product
 
 
 @jax.custom_jvp

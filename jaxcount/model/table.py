@@ -13,6 +13,7 @@ from jax import Array
 from jax.tree_util import register_dataclass
 
 from jaxcount.model.families.base import Kind
+from jaxcount.model.special import settled
 
 
 class Answers(NamedTuple):
@@ -71,15 +72,15 @@ def _add_up(values: Array, index: Array, size: int) -> Array:
 class Tiles(NamedTuple):
     """Respondents in columns of equal height, each within one segment, so that sums by segment vectorise."""
 
-    respondent: Array  # height × tiles
-    used: Array  # height × tiles, false on padding
-    segment: Array  # tiles
+    respondent: Array  # pages × height × tiles
+    used: Array  # the same, false on padding
+    segment: Array  # pages × 1 × tiles
 
     def take_respondents(self, values: Array) -> Array:
         return _take(values, self.respondent)
 
     def sum_segments(self, values: Array, size: int) -> Array:
-        return _add_up(values.sum(0), self.segment, size)
+        return _add_up(values.sum(1).ravel(), self.segment.ravel(), size)
 
 
 @register_dataclass
@@ -101,7 +102,7 @@ class ListedCells:
         return self.tiles.take_respondents(values)
 
     def take_groups(self, values: Array) -> Array:
-        return _take(values, self.tiles.segment)[None, :]
+        return _take(values, self.tiles.segment)
 
     def take_patterns(self, values: Array) -> Array:
         return self.take_groups(values[0]) if self.slot is None else _take(values.ravel(), self.slot)
@@ -156,7 +157,7 @@ class Patterns(NamedTuple):
 
     def spread(self, values: Array) -> Array:
         """From a value per pattern to one per respondent."""
-        return values if self.of_respondent is None else _take(values, self.of_respondent)
+        return values if self.of_respondent is None else settled(_take(values, self.of_respondent))
 
     def collect(self, values: Array) -> Array:
         """From a value per respondent to a sum per pattern."""

@@ -6,6 +6,7 @@ from jax import Array
 
 from jaxcount.model import density, likelihood
 from jaxcount.model.density import DISPERSION, EFFECTS, Model, Parameters, point_of
+from jaxcount.model.special import settled
 from jaxcount.sampling.metropolis import Noise, accepts, choose, covariance_root, unwhiten, whiten
 from jaxcount.sampling.state import Secant, State, Tuning, state_at
 
@@ -29,7 +30,7 @@ def move_respondents(noise: Noise, state: State, model: Model, tuning: Tuning) -
         return whole - prior_precision * (centre - density.above_floor(table, alpha)), scale * whole, jnp.log(pace)
 
     slope, white, log_pace = slopes(state)
-    step = tuning.respondents.step(white, noise.normal)
+    step = settled(tuning.respondents.step(white, noise.normal))
     new = old._replace(log_degree=density.with_floor(table, density.above_floor(table, old.log_degree) + scale * step))
     tried = state_at(model, new)
     new_slope, new_white, new_log_pace = slopes(tried)
@@ -42,7 +43,7 @@ def move_respondents(noise: Noise, state: State, model: Model, tuning: Tuning) -
     )
     accepted = accepts(gain + tuning.respondents.log_reversal(step, noise.normal, new_white), noise)
 
-    log_degree = jnp.where(accepted, new.log_degree, old.log_degree)
+    log_degree = settled(jnp.where(accepted, new.log_degree, old.log_degree))
     terms = tuple(
         choose(cells.take_respondents(accepted), after, before)
         for cells, after, before in zip(table.cells, tried.terms, state.terms, strict=True)
@@ -86,7 +87,7 @@ def move_groups(noise: Noise, state: State, model: Model, tuning: Tuning, root: 
     prior, slope = group_slopes(model, state)
     normal = jnp.where(model.free, noise.normal, 0)
     step = tuning.groups.step(whiten(root, slope), normal)
-    new = old._replace(groups=old.groups + unwhiten(root, step))
+    new = old._replace(groups=settled(old.groups + unwhiten(root, step)))
     tried = state_at(model, new)
     new_prior, new_slope = group_slopes(model, tried)
 
@@ -94,7 +95,7 @@ def move_groups(noise: Noise, state: State, model: Model, tuning: Tuning, root: 
     gain = likelihood.group_gain(model.family, table, *points, state.terms, tried.terms) + (new_prior - prior)
     accepted = accepts(gain + tuning.groups.log_reversal(step, normal, whiten(root, new_slope)).sum(1), noise)
 
-    groups = jnp.where(accepted[:, None], new.groups, old.groups)
+    groups = settled(jnp.where(accepted[:, None], new.groups, old.groups))
     terms = tuple(
         choose(cells.take_groups(accepted), after, before)
         for cells, after, before in zip(table.cells, tried.terms, state.terms, strict=True)

@@ -13,6 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxcount.config.schema import SamplerConfig
 from jaxcount.errors import InputError
+from jaxcount.sampling.batch import current_batch
 from jaxcount.sampling.programs import program
 
 Item = TypeVar("Item")
@@ -61,13 +62,17 @@ def find_devices(config: SamplerConfig) -> list[Any]:
         ) from None
 
 
+def is_gpu(device: Any) -> bool:
+    return device.platform != "cpu"
+
+
 class Placement:
     """The devices of one run, and how its arrays are laid over them."""
 
     def __init__(self, config: SamplerConfig) -> None:
         devices = find_devices(config)
         self.chains, self.double = config.chains, config.precision == "float64"
-        self.on_gpu = devices[0].platform != "cpu"
+        self.on_gpu = is_gpu(devices[0])
         several = len(devices) > 1 and (self.on_gpu or config.split is not None or jax.process_count() > 1)
         self.split = (config.split or "chains") if several else None
         if self.split == "chains" and config.chains % len(devices):
@@ -80,6 +85,7 @@ class Placement:
         # A scatter on a GPU is slow and differs from run to run, and a list of cells does not split by respondent.
         self.dense = self.on_gpu or self.split == "respondents"
         self.threaded = not self.on_gpu and self.split is None
+        self.batch = current_batch.get() if self.on_gpu and self.split is None else None
         self.dtype = np.float64 if self.double else np.float32
 
     def describe(self) -> str:
@@ -113,7 +119,7 @@ class Placement:
 
     def share(self, tree: Any, rows: int) -> Any:
         """Place arrays that every chain reads. `rows` is the length of the respondents' axis."""
-        return self._put(tree, rows, False)
+        return tree if self.batch else self._put(tree, rows, False)
 
     def _lanes(self, per_chain: Any, rows: int) -> list[Any]:
         if self.threaded:  # one chain to a program, so that draws do not depend on the number of cores
@@ -124,6 +130,8 @@ class Placement:
         self, function: Callable[..., Any], static: tuple[Any, ...], rows: int, per_chain: Any, *shared: Any
     ) -> Callable[..., Any]:
         """`function(*static, one chain's arguments, *shared)` as a function of all chains' arguments, on the host."""
+        if self.batch:
+            return self.batch.compile(_over_chains, (function, static), per_chain, *shared)
         compiled = program(_over_chains, (function, static), self._lanes(per_chain, rows)[0], *shared)
 
         def run(per_chain: Any, *shared: Any) -> Any:
@@ -137,7 +145,13 @@ class Placement:
 
 
 def _over_chains(function: Callable[..., Any], static: tuple[Any, ...], per_chain: Any, *shared: Any) -> Any:
-    return jax.vmap(lambda own: function(*static, own, *shared))(per_chain)
+    def one(own: Any) -> Any:
+        return function(*static, own, *shared)
+
+    if len(jax.tree.leaves(per_chain)[0]) > 1:
+        return jax.vmap(one)(per_chain)
+    # Mapping over a lone chain would add a second to compiling, and slow small tables by a third.
+    return jax.tree.map(lambda leaf: leaf[None], one(jax.tree.map(lambda leaf: leaf[0], per_chain)))
 
 
 def _fetch(tree: Any) -> Any:

@@ -8,8 +8,10 @@ import numpy as np
 
 from jaxcount.config.schema import SamplerConfig
 from jaxcount.model.density import Model
+from jaxcount.model.layout import evenly_spaced
 from jaxcount.model.table import Answers
 from jaxcount.progress import Show
+from jaxcount.sampling.capacity import with_room
 from jaxcount.sampling.checkpoint import Checkpoint
 from jaxcount.sampling.devices import Placement
 from jaxcount.sampling.history import History, Thinned
@@ -38,7 +40,7 @@ def make_sampler(
 ) -> Sampler:
     n, draws = len(answers.low), config.draws or _first_goal(config)
     streaming = n > _ALWAYS_WHOLE and n * draws * config.chains * placement.dtype().itemsize > config.memory_mb * 1e6
-    tracked = np.linspace(0, n - 1, _TRACKED if streaming else n).round().astype(np.int32)
+    tracked = evenly_spaced(n, _TRACKED if streaming else n)
     kind: type[Sampler]
     if config.method == "nuts":
         kind, length = NutsSampler, 10
@@ -47,7 +49,8 @@ def make_sampler(
     else:  # a chunk takes about a second at most, so that the bar moves and Ctrl-C is heard
         slow = n * config.chains > 100_000 or (model.family.work > 1 and n > 500)
         kind, length = GibbsSampler, 25 if slow else 125
-    return kind(model, answers, config, placement, Plan(length, streaming, placement.split is not None), tracked, watch)
+    plan = Plan(length, streaming, placement.split is not None)
+    return kind(with_room(model), answers, config, placement, plan, tracked, watch)
 
 
 def _first_goal(config: SamplerConfig) -> int:

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
+from jaxcount.model.special import settled
+
 # A steep slope far in a tail would otherwise throw every proposal too far, and the block would stick.
 _STEEPEST = 2.5
 
@@ -56,7 +58,7 @@ class Proposal(NamedTuple):
 
 def accepts(log_ratio: Array, noise: Noise) -> Array:
     """NaN rejects, and so does an infinite gain, which only overflow gives."""
-    return (noise.log_uniform < log_ratio) & (log_ratio < jnp.inf)
+    return settled((noise.log_uniform < log_ratio) & (log_ratio < jnp.inf))
 
 
 def choose(accepted: Array, new: Any, old: Any) -> Any:

@@ -36,11 +36,11 @@ class Clock(NamedTuple):
 
     seed: Any
     first: Any
-    count: Any
+    length: Any
 
     @classmethod
-    def at(cls, seed: int, first: int, count: int) -> "Clock":
-        return cls(np.array(seed, np.uint32), np.array(first, np.int32), np.array(count, np.int32))
+    def at(cls, seed: int, first: int, length: int) -> "Clock":
+        return cls(np.array(seed, np.uint32), np.array(first, np.int32), np.array(length, np.int32))
 
 
 def _shapes(model: Model) -> dict[str, tuple[int, ...]]:
@@ -128,4 +128,4 @@ def run_chunk(
         jnp.zeros((plan.length, sum(map(math.prod, shapes.values()))), origin.dtype),
         (jnp.zeros_like(origin), jnp.zeros_like(origin)) if plan.streaming else None,
     )
-    return jax.lax.fori_loop(0, clock.count, advance, (state, blank_feedback, blank))
+    return jax.lax.fori_loop(0, clock.length, advance, (state, blank_feedback, blank))

@@ -10,6 +10,7 @@ from jax import Array
 from jaxcount.config.schema import SamplerConfig
 from jaxcount.model.density import Model, Parameters
 from jaxcount.model.table import Answers
+from jaxcount.progress import Show, silent
 from jaxcount.sampling import gibbs, start, warmup
 from jaxcount.sampling.devices import Placement, in_threads
 from jaxcount.sampling.programs import program
@@ -61,10 +62,11 @@ class Sampler:
     def advance(self, carry: Any, first: int, count: int) -> Step:
         raise NotImplementedError
 
-    def warmed_up(self) -> Any:
+    def warmed_up(self, show: Show = silent) -> Any:
         """The carry after all of warm-up."""
         carry, done = self.begin(), 0
         while done < self.warmup:
+            show("Warming up", done, self.warmup)
             step, count = self.warm_up(carry, done)
             carry, done = step.carry, done + count
         return carry

@@ -153,9 +153,10 @@ def _first_guess(model: Model, guess: Moments) -> Start:
 
 
 def stand_in(model: Model, guess: Moments) -> Start:
-    """A start of the right shapes, so that the kernel can compile while the real one does."""
+    """A start of the right shapes and the same options, so that the kernel can compile while the real one does."""
     like = jax.tree.map(lambda leaf: np.ones(leaf.shape, leaf.dtype), jax.eval_shape(_first_guess, model, guess))
-    return like._replace(group_precision=like.group_precision * np.eye(model.free.shape[1]))
+    parameters = like.parameters._replace(log_sigma_degree=np.log(guess.sigma_degree))
+    return Start(parameters, guess.information, like.group_precision * np.eye(model.free.shape[1]))
 
 
 def spread_out(generator: np.random.Generator, model: Model, start: Start) -> Parameters:

@@ -16,7 +16,9 @@ from jaxcount.sampling.state import Tuning
 _RESPONDENT_PULL, _RESPONDENT_WIDTH = 1.2, 1.27
 _LONGEST_PULL, _EXTRA_WIDTH, _ACCEPTANCE = 1.2, 0.35, 0.65
 _WALK_STEP, _WALK_ACCEPTANCE = 2.4, 0.44
-_WEAK_ANSWERS = 0.3  # under this share of the information about σ, it needs the stretch move
+# Under this share of the information about σ, it needs the stretch move: as guessed at the start, and as learned.
+# The second is lower, since a change of mind costs a compilation.
+_WEAK_AT_START, _WEAK_ANSWERS = 0.3, 0.2
 
 
 def windows(sweeps: int) -> list[int]:
@@ -46,7 +48,11 @@ def first_adaptation(start: Start, model: Model, random_walk: bool) -> Adaptatio
     step = _WALK_STEP if random_walk else 0.5
     sigma = float(np.exp(start.parameters.log_sigma_degree))
     information = np.asarray(start.respondent_information, float)
-    stretching = not (model.family.degrees_vary or random_walk)
+    stretching = (
+        not random_walk
+        and model.family.independent_cells
+        and (not model.family.degrees_vary or _seen(information, sigma, model) < _WEAK_AT_START)
+    )
     leapfrog = (
         None if model.family.independent_cells else first_leapfrog(model, start.parameters, information, precision)
     )

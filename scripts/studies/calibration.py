@@ -5,6 +5,7 @@ With --plant-bug the Jacobian of the dispersion is dropped, and the study must f
 """
 
 import argparse
+import os
 import sys
 
 import jax
@@ -70,6 +71,7 @@ def posterior(
 
 
 def plant_bug() -> None:
+    os.environ["JAXCOUNT_CACHE"] = "off"  # the cache knows the source files, and would not see this change
     whole = density.log_prior_groups
 
     def without_jacobian(model: core.Model, p: core.Parameters) -> jax.Array:

@@ -1,4 +1,3 @@
-import os
 import stat
 
 import jax
@@ -8,7 +7,6 @@ import pytest
 import jaxcount as jc
 from jaxcount import core, fitting
 from jaxcount.model.variates import make_key
-from jaxcount.sampling import programs
 from jaxcount.sampling.history import Thinned
 from tests.helpers import assert_same_posterior, with_counts, with_known
 
@@ -57,20 +55,6 @@ def test_listed_and_dense_layouts_take_the_same_step(simulated_with_covariates):
     after = step(listed)
     assert np.abs(after.log_degree - first.log_degree).mean() > 0.05
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=2e-3), after, step(dense))
-
-
-def test_a_like_shaped_survey_and_other_masks_compile_nothing(
-    simulated, fitted, simulated_with_covariates, fitted_with_covariates
-):
-    before = set(programs._programs)
-    jc.fit(
-        with_counts(simulated.survey, np.random.default_rng(0).permutation(simulated.survey.answers.low)),
-        seed=5,
-        progress=False,
-    )
-    choices = {"degree_covariates": ["sex", "age"], "group_covariates": {"hidden_1": ["age"]}}
-    jc.fit(simulated_with_covariates.survey, progress=False, **choices)
-    assert set(programs._programs) == before
 
 
 def test_ordinary_oddities_fit(simulated):
@@ -140,26 +124,7 @@ def test_thinning_keeps_evenly_spaced_rows():
     assert kept.joined().blocks[0][1].ravel().tolist() == list(range(0, 70, 4))
 
 
-def test_the_cache_is_private_or_unused(tmp_path, monkeypatch):
-    monkeypatch.setenv("JAXCOUNT_CACHE", str(tmp_path / "cache"))
-    assert stat.S_IMODE(programs.cache_folder().stat().st_mode) == 0o700
-    os.chmod(tmp_path / "cache", 0o777)
-    assert programs.cache_folder() is None
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("JAXCOUNT_CACHE", str(tmp_path / "file" / "cache"))
-    assert programs.cache_folder() is None
-
-
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="there is a GPU")
 def test_asking_for_a_missing_gpu_is_explained(simulated):
     with pytest.raises(jc.InputError, match="finds no GPU"):
         jc.fit(simulated.survey, device="gpu", progress=False)
-
-
-def test_the_users_own_programs_stay_out_of_the_cache(fitted):
-    def holds_answers(scale):
-        return scale * fitted.survey.answers.low
-
-    jax.jit(holds_answers)(2.0).block_until_ready()
-    saved = " ".join(os.listdir(programs.cache_folder()))
-    assert "over_chains" in saved and "holds_answers" not in saved

@@ -1,7 +1,7 @@
 """What a family of answer distributions declares, and the defaults that it inherits."""
 
 from collections.abc import Callable
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxcount.model.priors import Priors
 
-Kind = Literal["zero", "exact", "closed", "open"]  # "zero" is a shortcut that only a table takes
+Kind = Literal["zero", "small", "exact", "closed", "open"]  # the first two are shortcuts that only a table takes
 
 
 class Terms(NamedTuple):
@@ -46,6 +46,8 @@ class Family:
     #: If set, log P(y) = y (log m + per_tie) − m − log y! + remainder, with m = degree × rate, and exact answers
     #: under this count have no remainder. Those need no work per cell.
     first_listed_count: ClassVar[float | None] = None
+    #: Exact answers up to this count have cheaper `terms`, of the kind "small".
+    last_small_count: ClassVar[int] = 0
 
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other)
@@ -88,6 +90,12 @@ class Family:
     def log_prior(self, dispersion: Array, priors: Priors) -> Array:
         """The prior density of the dispersion."""
         raise NotImplementedError
+
+    def given_others(
+        self, latent: Any, degree: np.ndarray, rate: np.ndarray, dispersion: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        """Each cell's inputs, given the latent effects of the others in its row. On the host."""
+        return degree, rate, dispersion
 
     def level_shift(self, dispersion: Array) -> Array:
         return jnp.zeros_like(dispersion)

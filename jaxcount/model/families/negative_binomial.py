@@ -8,7 +8,14 @@ from jax import Array
 from jaxcount.model import variates
 from jaxcount.model.families.base import Family, Kind, Terms
 from jaxcount.model.priors import Priors
-from jaxcount.model.special import log_factorial, log_relative_sum, log_rising, log_rising_with_slope, log_tail_factor
+from jaxcount.model.special import (
+    log_factorial,
+    log_relative_sum,
+    log_rising,
+    log_rising_with_slope,
+    log_short_rising_with_slope,
+    log_tail_factor,
+)
 
 # Under this share of the positive answers' probability, one minus the rest has too few digits left.
 _FAR_TAIL = 0.03
@@ -24,6 +31,7 @@ class NegativeBinomial(Family):
     name = "negative_binomial"
     description = "the overdispersed negative binomial model of Zheng, Salganik and Gelman (2006)"
     first_listed_count = 2.0
+    last_small_count = 4
 
     def per_tie(self, dispersion: Array) -> Array:
         return jnp.log(-jnp.expm1(-dispersion) / dispersion)
@@ -47,9 +55,10 @@ class NegativeBinomial(Family):
         )
 
     def terms(self, kind: Kind, low: Array, high: Array, degree: Array, rate: Array, dispersion: Array) -> Terms:
-        if kind != "exact":
+        if kind in ("closed", "open"):
             return super().terms(kind, low, high, degree, rate, dispersion)
-        value, slope = log_rising_with_slope(low, dispersion / (degree * rate))
+        rising = log_short_rising_with_slope if kind == "small" else log_rising_with_slope
+        value, slope = rising(low, dispersion / (degree * rate))
         return Terms(value, -slope)
 
     def remainder(self, kind: Kind, low: Array, high: Array, degree: Array, rate: Array, dispersion: Array) -> Array:
