@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxcount.model import density, likelihood
-from jaxcount.model.density import DISPERSION, EFFECTS, Model, Parameters, point_of
+from jaxcount.model.density import DISPERSION, EFFECTS, RATE, Model, Parameters, point_of
 from jaxcount.model.special import settled
 from jaxcount.sampling.metropolis import Noise, accepts, choose, covariance_root, unwhiten, whiten
 from jaxcount.sampling.state import Secant, State, Tuning, state_at
@@ -68,28 +68,38 @@ def shrinkage_precision(parameters: Parameters) -> Array:
     return extra.at[:, EFFECTS].set(jnp.exp(-2 * parameters.shrinkage.log_local))
 
 
-def group_slopes(model: Model, state: State) -> tuple[Array, Array]:
-    """Each group's log prior, and the slope of the log-density in its block."""
+def group_slopes(model: Model, state: State, shear: Array) -> tuple[Array, Array]:
+    """Each group's log prior, and the slope of the log-density in its sheared block."""
     parameters = state.parameters
     point = point_of(model, parameters)
     by_rate, by_dispersion, by_effect, _ = likelihood.group_slope(model.family, model.table, point, state.terms)
-    by_coordinate = by_dispersion * density.dispersion_at(model, parameters.groups[:, DISPERSION])[1]
+    pace = density.dispersion_at(model, parameters.groups[:, DISPERSION])[1]
     prior, pull_back = jax.vjp(
         lambda groups: density.log_prior_groups(model, parameters._replace(groups=groups)), parameters.groups
     )
-    slope = jnp.column_stack([by_rate, by_coordinate, by_effect]) + pull_back(jnp.ones_like(prior))[0]
-    return prior, jnp.where(model.free, slope, 0)
+    by_prior = pull_back(jnp.ones_like(prior))[0]
+    by_rate += by_prior[:, RATE]
+    by_coordinate = (by_dispersion - shear * point.dispersion * by_rate) * pace + by_prior[:, DISPERSION]
+    return prior, jnp.where(model.free, jnp.column_stack([by_rate, by_coordinate, by_effect + by_prior[:, EFFECTS]]), 0)
 
 
 def move_groups(noise: Noise, state: State, model: Model, tuning: Tuning, root: Array) -> tuple[State, Secant]:
-    """Propose every group's rate, dispersion and ψ at once, and accept group by group."""
+    """Propose every group's rate, dispersion and ψ at once, and accept group by group.
+
+    The step is in log rate + shear × dispersion. Large answers pin that sum, and leave a narrow ridge that would be
+    curved in the dispersion's own coordinate. A shear keeps volumes, so it needs no Jacobian.
+    """
     table, old = model.table, state.parameters
-    prior, slope = group_slopes(model, state)
+    prior, slope = group_slopes(model, state, tuning.shear)
     normal = jnp.where(model.free, noise.normal, 0)
     step = tuning.groups.step(whiten(root, slope), normal)
-    new = old._replace(groups=settled(old.groups + unwhiten(root, step)))
+    offset = settled(unwhiten(root, step))
+    unsheared = old._replace(groups=old.groups + offset)
+    growth = point_of(model, unsheared).dispersion - point_of(model, old).dispersion
+    along_rate = jnp.arange(offset.shape[1]) == RATE
+    new = old._replace(groups=settled(unsheared.groups - jnp.outer(tuning.shear * growth, along_rate)))
     tried = state_at(model, new)
-    new_prior, new_slope = group_slopes(model, tried)
+    new_prior, new_slope = group_slopes(model, tried, tuning.shear)
 
     points = point_of(model, old), point_of(model, new)
     gain = likelihood.group_gain(model.family, table, *points, state.terms, tried.terms) + (new_prior - prior)
@@ -100,9 +110,12 @@ def move_groups(noise: Noise, state: State, model: Model, tuning: Tuning, root: 
         choose(cells.take_groups(accepted), after, before)
         for cells, after, before in zip(table.cells, tried.terms, state.terms, strict=True)
     )
-    moved = groups - old.groups
+    moved = jnp.where(accepted[:, None], offset, 0)
     bend = jnp.where(accepted[:, None], slope - new_slope - shrinkage_precision(old) * moved, 0)
     secant = Secant(
-        bend[:, :, None] * moved[:, None, :], moved[:, :, None] * moved[:, None, :], accepted.astype(moved.dtype)
+        bend[:, :, None] * moved[:, None, :],
+        moved[:, :, None] * moved[:, None, :],
+        accepted.astype(moved.dtype),
+        jnp.where(accepted, growth * offset[:, DISPERSION], 0),
     )
     return State(old._replace(groups=groups), terms), secant

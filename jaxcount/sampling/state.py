@@ -35,6 +35,7 @@ class Tuning(NamedTuple):
     respondents: Proposal
     group_precision: Array  # the curvature of each group's block, without any shrinkage prior
     group_root: Array
+    shear: Array  # per group: how far its log rate falls for a unit of dispersion
     groups: Proposal  # groups × 1
     ridge: Proposal
     stretch: Proposal
@@ -48,6 +49,7 @@ class Secant(NamedTuple):
     bend: Array  # −(change in slope) stepᵀ
     travel: Array  # step stepᵀ
     accepted: Array
+    growth: Array | None = None  # for groups: change in dispersion × step in its coordinate
 
 
 class Feedback(NamedTuple):
@@ -64,4 +66,5 @@ def no_feedback(model: Model, parameters: Parameters) -> Feedback:
     leapfrog = None
     if parameters.latent is not None:
         leapfrog = LeapfrogFeedback(jax.tree.map(jnp.zeros_like, position_of(parameters)), zero)
-    return Feedback(Secant(each, each, each), Secant(square, square, square[:, 0, 0]), zero, zero, leapfrog)
+    groups = Secant(square, square, square[:, 0, 0], square[:, 0, 0])
+    return Feedback(Secant(each, each, each), groups, zero, zero, leapfrog)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxcount.model.density import Model
+from jaxcount.model.density import DISPERSION, RATE, Model
 from jaxcount.model.layout import with_dtype
 from jaxcount.sampling.hamiltonian import Leapfrog, first_leapfrog, learn_leapfrog
 from jaxcount.sampling.metropolis import Proposal
@@ -35,6 +35,7 @@ class Adaptation(NamedTuple):
 
     information: np.ndarray
     precision: np.ndarray
+    shear: np.ndarray
     group_step: np.ndarray
     ridge_step: float
     stretch_step: float
@@ -56,7 +57,8 @@ def first_adaptation(start: Start, model: Model, random_walk: bool) -> Adaptatio
     leapfrog = (
         None if model.family.independent_cells else first_leapfrog(model, start.parameters, information, precision)
     )
-    return Adaptation(information, precision, np.full(len(precision), step), 0.5, step, sigma, stretching, leapfrog)
+    shear, steps = np.zeros(len(precision)), np.full(len(precision), step)
+    return Adaptation(information, precision, shear, steps, 0.5, step, sigma, stretching, leapfrog)
 
 
 def learn(known: Adaptation, model: Model, random_walk: bool, feedback: Any, sigma_degree: float) -> Adaptation:
@@ -74,9 +76,10 @@ def learn(known: Adaptation, model: Model, random_walk: bool, feedback: Any, sig
         information = np.where(respondents.accepted < 0.15, 4 * known.information + 3 * sigma_degree**-2, information)
     if known.stretching or (random_walk and model.degree_terms.size):
         stretch_step = _adjusted(stretch_step, feedback.stretch_accepted, random_walk)
+    precision = _learn_precision(known.precision, groups, np.asarray(model.free), known.group_step)
     return Adaptation(
         information,
-        _learn_precision(known.precision, groups, np.asarray(model.free), known.group_step),
+        *((precision, known.shear) if random_walk else _learn_shear(precision, known.shear, groups)),
         _adjusted(known.group_step, groups.accepted, random_walk),
         ridge_step,
         stretch_step,
@@ -102,6 +105,7 @@ def tuning_for(known: Adaptation, model: Model, random_walk: bool) -> Tuning:
         _proposal(_WALK_STEP if random_walk else _RESPONDENT_PULL, random_walk, _RESPONDENT_WIDTH),
         known.precision,
         _root(known.precision, free),
+        known.shear,
         _proposal(known.group_step[:, None], random_walk, group_width),
         _proposal(known.ridge_step, False),
         _proposal(known.stretch_step, random_walk),
@@ -143,6 +147,16 @@ def _learn_precision(precision: np.ndarray, secant: Any, free: np.ndarray, step:
     values, vectors = np.linalg.eigh((change + change.mT) / 2)
     change = (vectors * np.clip(values, 0.25, 16)[:, None, :]) @ vectors.mT
     return np.where(free[:, :, None] & free[:, None, :], lower @ change @ lower.mT, precision * _lone(free))
+
+
+def _learn_shear(precision: np.ndarray, shear: np.ndarray, secant: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Hand the link between rate and dispersion over from the precision, which is linear, to the shear."""
+    moved = secant.growth > 0
+    pace = np.where(moved, secant.growth, 1) / np.where(moved, secant.travel[:, DISPERSION, DISPERSION], 1)
+    link = moved * precision[:, RATE, DISPERSION] / precision[:, RATE, RATE]
+    back = np.tile(np.eye(precision.shape[1]), (len(shear), 1, 1))
+    back[:, RATE, DISPERSION] = -link
+    return back.mT @ precision @ back, shear + link / pace
 
 
 def _lone(free: np.ndarray) -> np.ndarray:
