@@ -163,7 +163,9 @@ def simulate(config: Config) -> Simulation:
         )
         with jax.enable_x64(False):
             inputs = jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), inputs)
-            counts, log_rate, dispersion = call(_draw_block, (family,), np.uint32(seed), np.int32(start), *inputs)
+            counts, log_rate, dispersion = call(
+                _draw_block, (family,), np.uint32(seed), np.int32(start), *inputs, hasty=n * k < 1e6
+            )
         blocks.append(counts[: n - start])
     answers = _recorded(np.concatenate(blocks), settings, generator)
 

@@ -2,7 +2,7 @@
 
 tests: the test suite, which compares with the references if the real surveys are there (see JAXCOUNT_SHARED).
 chains: ESS per second against the number of chains.  numpyro: a stock NumPyro model on the same card.
-million: 1,000,000 × 50 through the command line.
+many: fits in turn against a batch.  million: 1,000,000 × 50 through the command line.
 """
 
 import argparse
@@ -17,7 +17,7 @@ import pandas as pd
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # several processes share the card
 
 from benchmark import peer_options, run_fit, run_peer, shown  # noqa: E402
-from wide_benchmark import SPARSE, simulated, stages  # noqa: E402
+from wide_benchmark import SPARSE, many, simulated, stages  # noqa: E402
 
 from jaxcount.api import survey_for  # noqa: E402
 from jaxcount.config.loading import load_config  # noqa: E402
@@ -29,7 +29,7 @@ parser.add_argument("--real", type=Path, default=Path(__file__).parents[1] / "co
 parser.add_argument("--numpyro-chains", type=int, nargs="+", default=[16, 128])
 peer_options(parser)
 options = parser.parse_args()
-parts, rows = options.parts or ["tests", "chains", "numpyro", "million"], {}
+parts, rows = options.parts or ["tests", "chains", "numpyro", "many", "million"], {}
 
 if "tests" in parts:
     subprocess.run([sys.executable, "-m", "pytest", "-q", "-n", "8"], cwd=Path(__file__).parents[1], check=True)
@@ -46,6 +46,8 @@ with tempfile.TemporaryDirectory() as name:
             "numpyro", Problem.of(survey_for(config), config), options, folder
         )
     print(shown(pd.DataFrame.from_dict(rows, orient="index")), flush=True)
+    if "many" in parts:
+        print(shown(pd.DataFrame.from_dict(dict(many(folder, options)), orient="index")), flush=True)
     if "million" in parts:
         config = simulated(folder, "survey", respondents=1_000_000, groups=50, **SPARSE)
         print(pd.Series(stages(config, folder, "sampler.device=gpu")).to_string())

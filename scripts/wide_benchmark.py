@@ -6,6 +6,7 @@
 """
 
 import argparse
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -70,7 +71,7 @@ def sizes(folder: Path, options: argparse.Namespace) -> Iterator[tuple[str, dict
         for name, density in (("sparse", SPARSE), ("dense", DENSE)):
             if options.smallest <= n <= (options.largest if name == "sparse" else options.largest_dense):
                 config = simulated(folder, "survey", respondents=n, groups=k, **density)
-                yield f"{n:,} × {k}, {name}", stages(config, folder, floor=n <= 100_000)
+                yield f"{n:,} × {k}, {name}", stages(config, folder, floor=True)
 
 
 def real(folder: Path, options: argparse.Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -124,13 +125,27 @@ def commands(folder: Path, options: argparse.Namespace) -> Iterator[tuple[str, d
         yield f"API {name}", row
 
 
+def many(folder: Path, options: argparse.Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Seconds per fit, once everything is compiled."""
+    for n, k in ((100, 10), (300, 20), (2000, 30)):
+        surveys = [jc.simulate(respondents=n, groups=k, seed=seed).survey for seed in range(16)]
+        ways = {"in_turn": lambda each: (jc.fit(survey, progress=False) for survey in each), "fit_many": jc.fit_many}
+        row = {}
+        for name, fits in ways.items():
+            for _ in range(2):
+                began = time.perf_counter()
+                row[f"{name}_converged"] = sum(fit.converged for fit in fits(surveys))
+                row[name] = (time.perf_counter() - began) / len(surveys)
+        yield f"{len(surveys)} surveys of {n:,} × {k}", row
+
+
 def peers(folder: Path, options: argparse.Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
     for config in (*options.real, simulated(folder, "dense", respondents=300, groups=20, **DENSE)):
         for name, row in benchmark(config, options).iterrows():
             yield f"{config.stem if config in options.real else '300 × 20, dense'}: {name}", row.to_dict()
 
 
-PARTS = {part.__name__: part for part in (sizes, real, families, commands, peers)}
+PARTS = {part.__name__: part for part in (sizes, real, families, commands, many, peers)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -144,5 +159,8 @@ if __name__ == "__main__":
     chosen = parser.parse_args()
     for part in chosen.parts or PARTS:
         with tempfile.TemporaryDirectory() as scratch:
-            table = pd.DataFrame.from_dict(dict(PARTS[part](Path(scratch), chosen)), orient="index")
-        print(f"\n{part}\n{shown(table)}", flush=True)
+            rows = {}
+            for name, row in PARTS[part](Path(scratch), chosen):
+                rows[name] = row
+                print(f"done: {name}", file=sys.stderr, flush=True)
+        print(f"\n{part}\n{shown(pd.DataFrame.from_dict(rows, orient='index'))}", flush=True)

@@ -11,7 +11,7 @@ from jaxcount.model import density, variates
 from jaxcount.model.density import DISPERSION, EFFECTS, RATE, Model, Parameters, Shrinkage
 from jaxcount.model.families import Family
 from jaxcount.model.likelihood import Point
-from jaxcount.model.special import HIGHEST
+from jaxcount.model.special import HIGHEST, settled
 
 
 class Population(NamedTuple):
@@ -46,7 +46,7 @@ def replicate(
         return data if statistic is None else statistic(data)
 
     leaves = jax.tree.leaves(draws)
-    return jax.lax.map(one, (jax.random.split(key, len(leaves[0])), draws))
+    return jax.lax.map(one, (variates.split(key, len(leaves[0])), draws))
 
 
 def p_value(replicated: Any, observed: Any) -> Any:
@@ -71,10 +71,10 @@ def highest_density_interval(probability: Any, mass: float = 0.95) -> tuple[Any,
 def draw_prior(key: Array, model: Model) -> Parameters:
     """One draw from the prior. μ_β is flat by default; it is then held at `mu_level_mean`."""
     priors, table, family = model.priors, model.table, model.family
-    keys, dtype = iter(jax.random.split(key, 16)), table.covariates.dtype
+    keys, dtype = iter(variates.split(key, 16)), table.covariates.dtype
 
     def normal(*shape: int) -> Array:
-        return jax.random.normal(next(keys), shape, dtype)
+        return settled(jax.random.normal(next(keys), shape, dtype))
 
     def log_inverse_chi(df: Any, *shape: int) -> Array:
         return -0.5 * (variates.log_gamma(next(keys), jnp.full(shape, df / 2, dtype)) - jnp.log(df / 2))

@@ -7,9 +7,9 @@ at large rates and spends most of its time on them when nearly all are small.
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
-from jaxcount.model.special import stirling_error
+from jaxcount.model.special import settled, stirling_error
 
 _SEARCHED_RATE, _STEPS_AT_ONCE = 10.0, 8
 
@@ -19,20 +19,29 @@ def make_key(seed: int | Array, sharded: bool = False) -> Array:
     return jax.random.key(seed, impl="threefry2x32" if sharded else "philox4x32")
 
 
+def split(key: Array, count: int = 2) -> Array:
+    """JAX's own, worked out once. Copies of the generator in every use would be most of what gets compiled."""
+    return settled(jax.random.split(key, count))
+
+
+def uniform(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    return settled(jax.random.uniform(key, shape, dtype))
+
+
 def log_gamma(key: Array, shape: Array) -> Array:
     """Logarithms of Gamma(shape, 1) draws, by Marsaglia and Tsang's method."""
-    boost, key = jax.random.split(key)
+    boost, key = split(key)
     d = shape + 2 / 3
     c = jax.lax.rsqrt(9 * d)
 
     def attempt(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         key, value, done = carry
-        key, normal, uniform = jax.random.split(key, 3)
-        x = jax.random.normal(normal, shape.shape, shape.dtype)
+        key, normal, deciding = split(key, 3)
+        x = settled(jax.random.normal(normal, shape.shape, shape.dtype))
         e = c * x
         log_cube = 3 * jnp.log1p(e)
         bound = x * x / 2 + d * (log_cube - e * (3 + e * (3 + e)))
-        good = jnp.log(jax.random.uniform(uniform, shape.shape, shape.dtype)) < bound
+        good = jnp.log(uniform(deciding, shape.shape, shape.dtype)) < bound
         return key, jnp.where(good & ~done, log_cube, value), done | good
 
     start = (key, jnp.zeros_like(shape), ~jnp.isfinite(shape))
@@ -46,7 +55,7 @@ def logit_beta(key: Array, a: ArrayLike, b: ArrayLike, *shape: int) -> Array:
     return first - second
 
 
-def search(uniform: Array, at_zero: Array, arrival: Array, carry_on: ArrayLike) -> Array:
+def search(quantile: Array, at_zero: Array, arrival: Array, carry_on: ArrayLike) -> Array:
     """Invert the distribution function of a law with P(y + 1)/P(y) = (arrival + y carry_on)/(y + 1)."""
 
     def unfinished(carry: tuple) -> Array:
@@ -62,23 +71,23 @@ def search(uniform: Array, at_zero: Array, arrival: Array, carry_on: ArrayLike) 
             left -= term
         return step + _STEPS_AT_ONCE, count, term, left
 
-    left = uniform * (1 - 8 * jnp.finfo(uniform.dtype).eps) - at_zero
+    left = quantile * (1 - 8 * jnp.finfo(quantile.dtype).eps) - at_zero
     return jax.lax.while_loop(unfinished, advance, (jnp.zeros((), left.dtype), jnp.zeros_like(left), at_zero, left))[1]
 
 
 def poisson(key: Array, rate: Array) -> Array:
     """Poisson draws, as floats: by searching the distribution function, or by Hörmann's rejection for large rates."""
-    searching, key = jax.random.split(key)
+    searching, key = split(key)
     small = jnp.where(rate < _SEARCHED_RATE, rate, 0)
-    count = search(jax.random.uniform(searching, rate.shape, rate.dtype), jnp.exp(-small), small, 0.0)
+    count = search(uniform(searching, rate.shape, rate.dtype), jnp.exp(-small), small, 0.0)
 
     b = 0.931 + 2.53 * jnp.sqrt(rate)
     a = -0.059 + 0.02483 * b
 
     def attempt(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         key, count, done = carry
-        key, drawing = jax.random.split(key)
-        u, v = jax.random.uniform(drawing, (2, *rate.shape), rate.dtype)
+        key, drawing = split(key)
+        u, v = uniform(drawing, (2, *rate.shape), rate.dtype)
         edge = 0.5 - jnp.abs(u - 0.5)
         tried = jnp.floor((2 * a / edge + b) * (u - 0.5) + rate + 0.43)
         above = tried + 1

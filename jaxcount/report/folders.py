@@ -1,5 +1,6 @@
 """Writing output folders: whole or not at all, and never over anything but an earlier output of the same kind."""
 
+import glob
 import hashlib
 import json
 import os
@@ -129,7 +130,10 @@ def replacing(folder: Path, kind: str) -> Iterator[Path]:
             raise
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    shutil.rmtree(old, ignore_errors=True)
+    # Also those that a killed run left behind, which hold respondents' answers.
+    for ending in ("old", "new"):
+        for superseded in target.parent.glob(f".{glob.escape(target.name)}.{ending}-{'[0-9a-f]' * len(token)}"):
+            shutil.rmtree(superseded, ignore_errors=True)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from jaxcount.model.special import settled
+from jaxcount.model.variates import uniform
 
 # A steep slope far in a tail would otherwise throw every proposal too far, and the block would stick.
 _STEEPEST = 2.5
@@ -28,12 +29,12 @@ def draw_noise(key: Array, shapes: NoiseShapes, dtype: Any) -> dict[str, Noise]:
     """Noise for all the blocks from one call of the generator, which is costly to call and to compile."""
     sizes = [[math.prod(pair[which]) for pair in shapes.values()] for which in (0, 1)]
     # Symmetric about zero, and never at either end.
-    centred = 2 * jax.random.uniform(key, (sum(map(sum, sizes)),), dtype) - 1 + jnp.finfo(dtype).eps
+    centred = 2 * uniform(key, (sum(map(sum, sizes)),), dtype) - 1 + jnp.finfo(dtype).eps
     normals = jax.lax.split(math.sqrt(2) * jax.lax.erf_inv(centred[: sum(sizes[0])]), sizes[0])
     uniforms = jax.lax.split(jnp.log(0.5 + 0.5 * centred[sum(sizes[0]) :]), sizes[1])
     return {
-        name: Noise(normal.reshape(pair[0]), uniform.reshape(pair[1]))
-        for (name, pair), normal, uniform in zip(shapes.items(), normals, uniforms, strict=True)
+        name: Noise(normal.reshape(pair[0]), log_uniform.reshape(pair[1]))
+        for (name, pair), normal, log_uniform in zip(shapes.items(), normals, uniforms, strict=True)
     }
 
 

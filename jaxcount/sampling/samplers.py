@@ -18,6 +18,8 @@ from jaxcount.sampling.recording import Chunk, Clock, Plan, run_chunk
 from jaxcount.sampling.state import Feedback, Options, Tuning, no_feedback, state_at
 from jaxcount.stopwatch import Stopwatch
 
+_SMALL_TABLE = 1_000_000  # cells; the search for a start then takes less time than compiling it well
+
 
 class Step(NamedTuple):
     """A chunk of every chain, on the host."""
@@ -76,7 +78,8 @@ class Sampler:
         guess = start.moments(self.model, self.answers)
         whole = self.placement.split is None
         inputs = (self.shared[0] if whole else self.model), guess
-        jobs = [lambda: program(start.find_start, (), *inputs)]
+        hasty = self.rows * len(self.model.free) * self.model.family.work <= _SMALL_TABLE
+        jobs = [lambda: program(start.find_start, (), *inputs, hasty=hasty)]
         if meanwhile is not None:
             jobs.append(lambda: meanwhile(start.stand_in(self.model, guess)))
         with self.watch.stage("compile"):

@@ -183,12 +183,12 @@ def networkscaleup(given: Arrays) -> Arrays:
     with ProcessPoolExecutor(CORES) as pool:
         chains = list(pool.map(chain, range(int(given["chains"]))))
     seconds = time.perf_counter() - began
-    found = {name: np.array([own[name] for own in chains]) for name in ("alphas", "betas", "omegas", "sigma_alpha")}
+    found = {name: np.array([own[name] for own in chains]) for name in ("alphas", "betas", "omegas", "sigma_sq_alpha")}
     named = {
         "alpha": found["alphas"],
         "beta": found["betas"],
         "inv_omega": 1 / found["omegas"],
-        "sigma_alpha": found["sigma_alpha"],
+        "sigma_alpha": np.sqrt(found["sigma_sq_alpha"]),
     }
     return _base_draws(named, seconds, seconds)
 

@@ -42,11 +42,11 @@ class Barrier(Family):
         return jnp.log1p(_USUAL_DEGREE * jnp.exp(variates.logit_beta(key, priors.barrier_a, priors.barrier_b, groups)))
 
     def draw(self, key: Array, degree: Array, rate: Array, dispersion: Array) -> Array:
-        mixing, rounding, counting = jax.random.split(key, 3)
+        mixing, rounding, counting = variates.split(key, 3)
         degree, rate = jnp.broadcast_arrays(degree, jnp.minimum(rate, 1 - 1e-6))
         odds = jnp.maximum(_odds(dispersion), 1e-9)
         chance = jax.nn.sigmoid(variates.logit_beta(mixing, rate / odds, (1 - rate) / odds))
-        trials = jnp.floor(degree + jax.random.uniform(rounding, degree.shape, degree.dtype))
+        trials = jnp.floor(degree + variates.uniform(rounding, degree.shape, degree.dtype))
         return jnp.minimum(jax.random.binomial(counting, trials, chance, dtype=degree.dtype), jnp.floor(degree))
 
     def remainder(self, kind: Kind, low: Array, high: Array, degree: Array, rate: Array, dispersion: Array) -> Array:

@@ -42,7 +42,7 @@ class Correlated(Lognormal):
         return Latent(jnp.zeros((respondents, len(factor)), factor.dtype), factor)
 
     def draw_latent(self, key: Array, respondents: int, real_group: Array, priors: Priors) -> Latent:
-        first, second = jax.random.split(key)
+        first, second = variates.split(key)
         diagonal = 0.5 * (variates.log_gamma(first, _freedom(real_group, priors) / 2) + np.log(2).item())
         normal = jax.random.normal(second, (respondents + len(diagonal), len(diagonal)), diagonal.dtype)
         return Latent(
@@ -67,7 +67,7 @@ class Correlated(Lognormal):
         return jnp.where(real_group, jax.scipy.linalg.solve_triangular(_root(latent.factor), ones, lower=True), 0)
 
     def draw_table(self, key: Array, degree: Array, rate: Array, dispersion: Array, correlation: Array | None) -> Array:
-        mixing, counting = jax.random.split(key)
+        mixing, counting = variates.split(key)
         normal = jax.random.normal(mixing, degree.shape, degree.dtype)
         if correlation is not None:
             root = jnp.linalg.cholesky(correlation + 1e-5 * jnp.eye(len(correlation), dtype=correlation.dtype))

@@ -47,7 +47,7 @@ class Lognormal(Family):
         return jnp.log1p((scale * jax.random.cauchy(key, (groups,), scale.dtype)) ** 2)
 
     def draw(self, key: Array, degree: Array, rate: Array, dispersion: Array) -> Array:
-        mixing, counting = jax.random.split(key)
+        mixing, counting = variates.split(key)
         mean = degree * rate
         return variates.poisson(
             counting, mean * jnp.exp(self.cell_effect(jax.random.normal(mixing, mean.shape, mean.dtype), dispersion))

@@ -82,7 +82,7 @@ class NegativeBinomial(Family):
         return jnp.where(tail > _FAR_TAIL, positive + jnp.log(tail), far)
 
     def draw(self, key: Array, degree: Array, rate: Array, dispersion: Array) -> Array:
-        mixing, counting = jax.random.split(key)
+        mixing, counting = variates.split(key)
         log_gamma = variates.log_gamma(mixing, degree * rate / dispersion)
         return variates.poisson(counting, jnp.exp(log_gamma) * jnp.expm1(dispersion))
 
@@ -100,6 +100,6 @@ class NegativeBinomial(Family):
             )
 
         clusters = (degree * rate).T
-        keys = jax.random.split(key, len(clusters) + 1)
-        uniform = jax.random.uniform(keys[-1], clusters.shape, clusters.dtype)
+        keys = variates.split(key, len(clusters) + 1)
+        uniform = variates.uniform(keys[-1], clusters.shape, clusters.dtype)
         return jax.lax.map(column, (keys[:-1], clusters, dispersion, uniform)).T
