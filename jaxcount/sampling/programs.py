@@ -22,7 +22,7 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_disable_hlo_passes": ",".join(_SKIPPED_ON_CPU),
     "xla_backend_optimization_level": 1,  # higher levels take a quarter longer, and run no faster
 }
-_HASTY = {"xla_backend_optimization_level": 0}
+_HASTY: dict[str, Any] = {"xla_backend_optimization_level": 0}
 _MOST_PROGRAMS = 200
 _programs: dict[Any, Callable[..., Any]] = {}
 _turns: dict[Any, threading.Lock] = defaultdict(threading.Lock)  # fits side by side compile a shared program once
