@@ -18,6 +18,7 @@ from jaxcount.result import Fit
 from jaxcount.sampling.checkpoint import Checkpoint
 from jaxcount.sampling.devices import Placement
 from jaxcount.sampling.loop import Samples, make_sampler, sample
+from jaxcount.sampling.program_cache import SOURCE_DIGEST
 from jaxcount.stopwatch import Stopwatch
 
 
@@ -111,6 +112,6 @@ def summarised(problem: Problem, posterior: xr.DataTree, facts: dict[str, Any]) 
 
 def checkpoint_for(problem: Problem, path: Path, resume: bool, writes: bool) -> Checkpoint:
     settings = problem.config.model_dump_json(include={"model", "scaling", "sampler"})
-    digest = hashlib.sha256(f"{settings}{problem.survey.fingerprint()}{version('jaxcount')}{version('jax')}".encode())
+    digest = hashlib.sha256(f"{settings}{problem.survey.fingerprint()}{SOURCE_DIGEST}{version('jax')}".encode())
     digest.update(problem.design.x.tobytes() + problem.scale.known.tobytes())
     return Checkpoint(path, digest.hexdigest(), resume, writes)

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.fft
 import scipy.special
 
+from jaxcount.model.layout import rounded_up
 from jaxcount.sampling.devices import in_threads
 from jaxcount.sampling.programs import call
 
 MOST_RHAT, LEAST_ESS = 1.01, 400
+_FEW_LAGS = 24
 _CPU_BATCH, _GPU_BATCH = 250_000, 40_000_000  # draws at a time: within a core's cache, and within a card's memory
 
 
@@ -75,11 +76,14 @@ def _summarise(half: int, draws: Any, scores: Any) -> Any:
     order = xp.argsort(draws, axis=1)
     ends = (0, 0.025, 0.05, 0.5, 0.95, 0.975, 1)
     places = np.array(ends) * (total - 1)
-    below, above = (xp.take_along_axis(draws, order[:, at(places).astype(int)], axis=1) for at in (np.floor, np.ceil))
+    rising = xp.sort(draws, axis=1)
+    below, above = (rising[:, at(places).astype(int)] for at in (np.floor, np.ceil))
     with np.errstate(all="ignore"):
         least, low, lower, median, upper, high, most = (below + (above - below) * (places % 1).astype(draws.dtype)).T
         bulk = _scored(order, scores).reshape(len(draws), -1, half)
-        folded = _scored(xp.argsort(abs(draws - median[:, None]), axis=1), scores).reshape(bulk.shape)
+        # Distances from the median are two sorted runs, which a stable sort only has to merge.
+        folded_scores = _scored(xp.argsort(abs(rising - median[:, None]), axis=1, stable=True), scores)
+        folded = _scored(order, folded_scores).reshape(bulk.shape)
         tails = (_ess((draws <= edge[:, None]).astype(np.float32).reshape(bulk.shape)) for edge in (lower, upper))
         found = xp.stack([xp.maximum(_rhat(bulk), _rhat(folded)), _ess(bulk), xp.minimum(*tails)])
         # Chains start apart, so only the model can make them all agree. A chain that is stuck must fail.
@@ -90,12 +94,13 @@ def _summarise(half: int, draws: Any, scores: Any) -> Any:
 
 
 def _scored(order: Any, scores: Any) -> Any:
-    """The normal score of each draw's rank."""
+    """Each draw's score, given the scores in order of rank."""
+    scores = order.__array_namespace__().broadcast_to(scores, order.shape)
     if isinstance(order, jax.Array):
-        return scores[jnp.argsort(order, axis=1)]
+        return jnp.take_along_axis(scores, jnp.argsort(order, axis=1), axis=1)
     result = np.empty(order.shape, scores.dtype)
-    for row, places in zip(result, order, strict=True):
-        row[places] = scores
+    for row, places, own in zip(result, order, scores, strict=True):
+        row[places] = own
     return result
 
 
@@ -106,19 +111,35 @@ def _rhat(halves: Any) -> Any:
 
 
 def _ess(halves: Any) -> Any:
-    """By Geyer's initial monotone sequence."""
-    on_device = isinstance(halves, jax.Array)
-    xp, fft = (jnp, jnp.fft) if on_device else (np, scipy.fft)
-    _, chains, length = halves.shape
-    last_pair = max((length - 3) // 2, 0)
-    means, size = halves.mean(2), scipy.fft.next_fast_len(2 * length, real=True)
-    spectrum = fft.rfft(halves - means[..., None], size)
-    covariance = fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(1), size)[:, : 2 * last_pair + 2] / length
+    means, length = halves.mean(2), halves.shape[2]
+    centred = halves - means[..., None]
+    if isinstance(halves, jax.Array) or length < 2 * _FEW_LAGS:
+        return _geyer(_every_lag(centred), means, length)[0]
+    # Most quantities need only a few lags, which cost a tenth of a Fourier transform.
+    few = [np.vecdot(centred[..., lag:], centred[..., : length - lag]).mean(1) for lag in range(_FEW_LAGS)]
+    ess, cut_short = _geyer(np.stack(few, 1), means, length)
+    if cut_short.any():
+        ess[cut_short] = _geyer(_every_lag(centred[cut_short]), means[cut_short], length)[0]
+    return ess
+
+
+def _every_lag(centred: Any) -> Any:
+    """Sums of products at each lag, as means over the chains."""
+    fft, length = jnp.fft if isinstance(centred, jax.Array) else np.fft, centred.shape[2]
+    size = rounded_up(2 * length, 4, 1)  # few prime factors
+    spectrum = fft.rfft(centred, size)
+    return fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(1), size)[:, : 2 * max((length - 3) // 2, 0) + 2]
+
+
+def _geyer(products: Any, means: Any, length: int) -> tuple[Any, Any]:
+    """The ESS by Geyer's initial monotone sequence, and whether the lags ran out before it ended."""
+    xp, last_pair, draws = products.__array_namespace__(), products.shape[1] // 2 - 1, means.shape[1] * length
+    covariance = products / length
     within = covariance[:, :1] * length / (length - 1)
     correlation = 1 - (within - covariance) / (covariance[:, :1] + means.var(1, ddof=1)[:, None])
     even = xp.where(xp.arange(last_pair + 1) == 0, 1, correlation[:, ::2])
     pairs = xp.where(xp.arange(last_pair + 1) < last_pair, even + correlation[:, 1::2], 0)
-    falling = jax.lax.cummin(pairs, 1) if on_device else np.minimum.accumulate(pairs, 1)
-    last = xp.take_along_axis(even, (falling > 0).sum(1, keepdims=True), axis=1)[:, 0]
-    time = 2 * xp.maximum(falling, 0).sum(1) - 1 + xp.maximum(last, 0)
-    return chains * length / xp.maximum(time, 1 / math.log10(chains * length))
+    falling = jax.lax.cummin(pairs, 1) if isinstance(pairs, jax.Array) else np.minimum.accumulate(pairs, 1)
+    used = (falling > 0).sum(1, keepdims=True)
+    time = 2 * xp.maximum(falling, 0).sum(1) - 1 + xp.maximum(xp.take_along_axis(even, used, axis=1)[:, 0], 0)
+    return draws / xp.maximum(time, 1 / math.log10(draws)), used[:, 0] == last_pair

@@ -30,8 +30,9 @@ _TRACING_FLAGS = (
     "jax_default_prng_impl",
     "jax_threefry_partitionable",
 )
+_SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
 # Read at import, so that it describes the code that is running even if the package is then upgraded.
-_SOURCE = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parents[1].rglob("*.py"))))).hexdigest()
+SOURCE_DIGEST = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()
 
 
 def cache_folder() -> Path | None:
@@ -75,7 +76,7 @@ def path_for(name: str, device: Any, *identity: Any) -> Path | None:
     flags = [getattr(jax.config, flag) for flag in _TRACING_FLAGS], os.environ.get("XLA_FLAGS")
     described = io.BytesIO()
     try:
-        _Description(described).dump((_SOURCE, _platform(device), flags, identity))
+        _Description(described).dump((SOURCE_DIGEST, _platform(device), flags, identity))
     except (pickle.PicklingError, AttributeError, jax.errors.JaxRuntimeError):
         return None
     return folder / f"{name.strip('_')}-{hashlib.sha256(described.getvalue()).hexdigest()}.program"

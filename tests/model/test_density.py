@@ -6,6 +6,7 @@ from jax.flatten_util import ravel_pytree
 from scipy import stats
 
 from jaxcount import core
+from jaxcount.model import layout
 from jaxcount.model.variates import make_key
 
 TAME = core.Priors(
@@ -25,10 +26,10 @@ def table():
     return core.Answers(low, high), {"covariates": x, "group_terms": generator.random((5, 2)) < 0.6, "priors": TAME}
 
 
-@pytest.mark.parametrize("layout", [{}, {"dense": True}, {"round_shapes": True}])
-def test_table_likelihood_matches_scipy_in_every_layout(table, layout):
+@pytest.mark.parametrize("form", [{}, {"dense": True}, {"round_shapes": True}])
+def test_table_likelihood_matches_scipy_in_every_layout(table, form):
     answers, choices = table
-    model = core.build_model(answers, **choices, **layout)
+    model = core.build_model(answers, **choices, **form)
     generator, (n, k) = np.random.default_rng(1), (len(model.table.real_respondent), len(model.free))
     point = core.Point(
         *map(
@@ -52,6 +53,22 @@ def test_table_likelihood_matches_scipy_in_every_layout(table, layout):
     assert jax.jit(core.log_likelihood, static_argnums=0)(model.family, model.table, point) == pytest.approx(
         expected, rel=1e-5
     )
+
+
+def test_a_long_list_gives_the_same_density_and_slopes(table, monkeypatch):
+    """It sets small answers apart, and lists neighbouring respondents together."""
+    counts = table[0].low
+    short = core.build_model(core.Answers.from_counts(counts), **table[1])
+    monkeypatch.setattr(layout, "LONG_LIST", 10)
+    monkeypatch.setattr(layout, "_NEIGHBOURS", 32)
+    long = core.build_model(core.Answers.from_counts(counts), **table[1])
+    assert [cells.kind for cells in long.table.cells] == ["small", "exact"]
+    generator = np.random.default_rng(2)
+    spread_out = generator.normal(0, 2, 90), generator.normal(0, 1, 5), np.logspace(-4, 1, 5), np.zeros((5, 2))
+    point = core.Point(*map(np.float32, spread_out))
+    both = jax.jit(jax.value_and_grad(core.log_likelihood, argnums=2), static_argnums=0)
+    found, expected = (both(model.family, model.table, point) for model in (long, short))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4, atol=0.02), found, expected)
 
 
 @pytest.mark.parametrize("family", ["negative_binomial", "correlated"])

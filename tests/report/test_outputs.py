@@ -78,6 +78,14 @@ def test_a_failed_write_leaves_the_earlier_run(fitted, tmp_path, monkeypatch):
     assert jc.load(tmp_path / "run").posterior.equals(fitted.posterior)
 
 
+def test_a_write_clears_what_a_killed_run_left_and_nothing_else(fitted, tmp_path):
+    others = [".run[1].new-notes", ".run1.new-0123abcd"]
+    for name in (".run[1].new-0123abcd", ".run[1].old-4567abcd", *others):
+        (tmp_path / name).mkdir()
+    fitted.save(tmp_path / "run[1]")
+    assert {path.name for path in tmp_path.iterdir()} == {"run[1]", *others}
+
+
 @pytest.mark.parametrize("folder", sorted(RELEASED.glob("format-*")), ids=lambda path: path.name)
 def test_runs_of_every_released_format_open_whole(folder):
     fit = jc.load(folder)

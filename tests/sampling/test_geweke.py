@@ -90,6 +90,8 @@ def largest_z(family, options=core.Options(), ranges=False, priors=PRIORS, **cho
     precision = np.broadcast_to(6 * np.eye(model.free.shape[1]), (K, *[model.free.shape[1]] * 2))
     begin = start.Start(jax.tree.map(lambda leaf: np.asarray(leaf[0]), first), np.full(N, 3.0), precision)
     known = warmup.first_adaptation(begin, model, options.random_walk)._replace(sigma_degree=0.5)
+    if not options.random_walk:
+        known = known._replace(shear=np.linspace(-0.3, 0.8, K) * model.free[:, density.RATE])
     if known.leapfrog is not None:
         known = known._replace(leapfrog=known.leapfrog._replace(step=0.3))
     tuning = warmup.tuning_for(known, model, options.random_walk)

@@ -68,6 +68,12 @@ def test_ordinary_oddities_fit(simulated):
     assert fit.groups.size_low.iloc[-1] < fit.groups["size"][:-1].min() / 100
 
 
+def test_large_answers_with_little_overdispersion_mix_well():
+    """They leave a narrow ridge in rate and dispersion. Steps that ignore its curve give a tenth of this."""
+    survey = jc.simulate(respondents=300, groups=16, prevalence=[0.01, 0.2], overdispersion=[1.05, 1.3], seed=1).survey
+    assert jc.fit(survey, draws=1000, progress=False).facts["min_ess_bulk"] > 600
+
+
 def test_equal_degrees_converge_and_the_null_model_fits_them():
     survey = jc.simulate(respondents=300, groups=16, family="erdos_renyi", seed=3).survey
     free, null = (jc.fit(survey, family=family, progress=False) for family in ("poisson", "erdos_renyi"))

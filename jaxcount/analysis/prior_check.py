@@ -1,0 +1,40 @@
+"""The prior predictive check."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from jaxcount.analysis.misfit import compared
+from jaxcount.analysis.replication import replicate_tables, replication_inputs
+from jaxcount.model.layout import evenly_spaced
+from jaxcount.problem import Problem
+from jaxcount.sampling.programs import call
+from jaxcount.sampling.recording import Draws
+
+_RESPONDENTS, _REPLICATES = 200, 200
+
+
+def _broad_statistics(table: Any) -> Any:
+    xp = table.__array_namespace__()
+    logs, zeros = xp.log1p(xp.minimum(table, 1e9)), (table == 0).sum() / (~xp.isnan(table)).sum()
+    return xp.stack([zeros, xp.nanmean(logs), xp.nanstd(xp.nanmean(logs, 1)), xp.nanstd(xp.nanmean(logs, 0))])
+
+
+def check_prior(problem: Problem, draws: Draws) -> pd.DataFrame:
+    """Whether tables drawn from the priors alone can look like the survey."""
+    survey = problem.survey
+    rows = evenly_spaced(len(survey.ids), _RESPONDENTS)
+    few = replace(survey, ids=survey.ids[rows], answers=survey.answers.rows(rows))
+    small = Problem(few, problem.config, replace(problem.design, x=problem.design.x[rows]))
+    draws = draws | {"log_degree": draws["log_degree"][:, rows]}
+    points, x, form, model = replication_inputs(small, draws, _REPLICATES, prior=True)
+    with jax.enable_x64(False):
+        again = call(replicate_tables, (problem.family, _broad_statistics, False), np.uint32(0), points, x, form, model)
+    with warnings.catch_warnings(action="ignore"):  # about a group that none of these few answered
+        observed = _broad_statistics(form.record(few.answers.low))
+    names = ["prior_share_0", "prior_mean_log", "prior_spread_of_respondents", "prior_spread_of_groups"]
+    return compared("", names, observed, again)
