@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 
+from jaxcount.model.answers import Answers
 from jaxcount.model.density import Model, Parameters, build_model, levels, log_density, log_prior, point_of
 from jaxcount.model.families import FAMILIES
 from jaxcount.model.likelihood import Point, log_likelihood, log_prob
@@ -19,7 +20,6 @@ from jaxcount.model.predictive import (
 )
 from jaxcount.model.priors import Priors
 from jaxcount.model.renormalise import renormalise, scale_constant, scaling_rule
-from jaxcount.model.table import Answers
 from jaxcount.sampling.gibbs import sweep
 from jaxcount.sampling.state import Options, State, Tuning, state_at
 

@@ -13,11 +13,11 @@ from jaxcount.config.loading import to_yaml
 from jaxcount.config.schema import Config, GroupConfig, ModelConfig, ScalingConfig, SimulateConfig, SurveyConfig
 from jaxcount.errors import InputError
 from jaxcount.model import predictive
+from jaxcount.model.answers import Answers
 from jaxcount.model.families import Family
 from jaxcount.model.layout import padded, rounded_up
 from jaxcount.model.likelihood import Point
 from jaxcount.model.renormalise import split_effects
-from jaxcount.model.table import Answers
 from jaxcount.model.variates import make_key
 from jaxcount.problem import family_named
 from jaxcount.report import folders

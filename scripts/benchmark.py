@@ -14,7 +14,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -31,19 +30,23 @@ from jaxcount.report.wording import number
 PEERS = ("cmdstan", "nutpie", "numpyro", "networkscaleup")
 
 
+# A process starts with its parent's peak memory, so a small one stands between this script and the command.
+METER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+sys.exit(status)
+"""
+
+
 def run_command(arguments: list[Any], cache: Path) -> dict[str, float]:
     """Wall seconds and peak memory of one jaxcount command."""
-    began = time.perf_counter()
-    command = [sys.executable, "-m", "jaxcount", *map(str, arguments)]
-    environment = os.environ | {"JAXCOUNT_CACHE": str(cache)}
-    with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode not in (0, 3):
-            log.seek(0)
-            raise SystemExit(log.read())
-    return {"whole": time.perf_counter() - began, "peak_mb": usage.ru_maxrss / 1024}
+    command = [sys.executable, "-c", METER, sys.executable, "-m", "jaxcount", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"JAXCOUNT_CACHE": str(cache)})
+    if done.returncode not in (0, 3):
+        raise SystemExit(done.stderr)
+    return dict(zip(("whole", "peak_mb"), map(float, done.stdout.split()), strict=True))
 
 
 def run_fit(config: Path, settings: list[str], out: Path, cache: Path) -> dict[str, Any]:

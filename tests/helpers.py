@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 
 from jaxcount.analysis.diagnostics import monte_carlo_gaps
-from jaxcount.model.table import Answers
+from jaxcount.model.answers import Answers
 
 
 def with_counts(survey, counts):

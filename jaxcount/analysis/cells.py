@@ -8,10 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxcount.model.answers import Answers, Kind
 from jaxcount.model.families import Family
-from jaxcount.model.families.base import Kind
 from jaxcount.model.likelihood import log_prob
-from jaxcount.model.table import Answers
 from jaxcount.model.variates import make_key
 from jaxcount.sampling.devices import in_threads
 from jaxcount.sampling.programs import program

@@ -13,10 +13,10 @@ from jax import Array
 from jaxcount.analysis.cells import draw_within, one_draw, table_inputs
 from jaxcount.config.loading import changed
 from jaxcount.model import density, predictive
+from jaxcount.model.answers import Answers
 from jaxcount.model.families import Family
 from jaxcount.model.layout import with_dtype
 from jaxcount.model.likelihood import Point
-from jaxcount.model.table import Answers
 from jaxcount.model.variates import make_key
 from jaxcount.problem import Problem
 from jaxcount.sampling.recording import Draws

@@ -9,12 +9,13 @@ import numpy as np
 from jax import Array
 from jax.tree_util import register_dataclass
 
+from jaxcount.model.answers import Answers
 from jaxcount.model.families import FAMILIES, Correlated, Family
 from jaxcount.model.layout import lay_out, padded, with_dtype
 from jaxcount.model.likelihood import Point, log_likelihood
 from jaxcount.model.priors import Priors, log_half_t, log_normal, log_scaled_inverse_chi
 from jaxcount.model.special import HIGHEST
-from jaxcount.model.table import Answers, Table
+from jaxcount.model.table import Table
 
 RATE, DISPERSION, EFFECTS = 0, 1, slice(2, None)  # the columns of a group's block
 

@@ -6,8 +6,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxcount.model.families.base import Family, Kind
-from jaxcount.model.table import Answers, DenseCells, ListedCells, Patterns, Table, Tiles
+from jaxcount.model.answers import Answers, Kind
+from jaxcount.model.families.base import Family
+from jaxcount.model.table import DenseCells, ListedCells, Patterns, Table, Tiles
 
 LONG_LIST = 2**17  # cells; past this, sweeps take longer than compiling
 _HEIGHT, _PAGE = 16, 32  # cells in a tile, and tiles in a page

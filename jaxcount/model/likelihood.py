@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxcount.model.families.base import Family, Kind, Terms
+from jaxcount.model.answers import Kind
+from jaxcount.model.families.base import Family, Terms
 from jaxcount.model.special import HIGHEST, log_factorial
 from jaxcount.model.table import Table
 

@@ -8,56 +8,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.tree_util import register_dataclass
 
-from jaxcount.model.families.base import Kind
+from jaxcount.model.answers import Kind
 from jaxcount.model.special import settled
-
-
-class Answers(NamedTuple):
-    """Respondents × groups. Each answer lies in [low, high]; a missing one in [0, inf]."""
-
-    low: np.ndarray
-    high: np.ndarray
-
-    @classmethod
-    def from_counts(cls, counts: np.ndarray) -> "Answers":
-        """Exact counts, with NaN for a missing answer."""
-        counts = np.asarray(counts, np.float32)
-        missing = np.isnan(counts)
-        return cls(np.where(missing, 0, counts), np.where(missing, np.inf, counts))
-
-    @property
-    def answered(self) -> np.ndarray:
-        return (self.low > 0) | (self.high < np.inf)
-
-    @property
-    def exact(self) -> np.ndarray:
-        return self.low == self.high
-
-    def of_kind(self, kind: Kind) -> np.ndarray:
-        if kind == "exact":
-            return self.exact
-        if kind == "closed":
-            return (self.low < self.high) & (self.high < np.inf)
-        return (self.low > 0) & (self.high == np.inf)
-
-    @property
-    def kinds(self) -> tuple[Kind, ...]:
-        every: tuple[Kind, ...] = ("exact", "closed", "open")
-        return tuple(kind for kind in every if self.of_kind(kind).any())
-
-    def rough_counts(self) -> np.ndarray:
-        """A typical count for each answer, 0 if missing: for starting points, never for inference."""
-        return np.where(self.high < np.inf, (self.low + self.high) / 2, 1.5 * self.low)
-
-    def rows(self, which: slice | np.ndarray) -> "Answers":
-        return Answers(self.low[which], self.high[which])
-
-    def without(self, cells: np.ndarray) -> "Answers":
-        return Answers(np.where(cells, 0, self.low), np.where(cells, np.inf, self.high))
 
 
 def _take(values: Array, index: Array) -> Array:

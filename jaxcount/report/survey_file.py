@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from jaxcount.config.schema import SurveyConfig
-from jaxcount.model.table import Answers
+from jaxcount.model.answers import Answers
 from jaxcount.survey.survey import Survey
 
 _OPEN = -1  # in answer_high

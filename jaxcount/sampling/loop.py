@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxcount.config.schema import SamplerConfig
+from jaxcount.model.answers import Answers
 from jaxcount.model.density import Model
 from jaxcount.model.layout import evenly_spaced
-from jaxcount.model.table import Answers
 from jaxcount.progress import Show
 from jaxcount.sampling.capacity import with_room
 from jaxcount.sampling.checkpoint import Checkpoint

@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 
 from jaxcount.config.schema import SamplerConfig
+from jaxcount.model.answers import Answers
 from jaxcount.model.density import Model, Parameters
-from jaxcount.model.table import Answers
 from jaxcount.progress import Show, silent
 from jaxcount.sampling import gibbs, start, warmup
 from jaxcount.sampling.devices import Placement, in_threads

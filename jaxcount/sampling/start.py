@@ -8,10 +8,10 @@ import numpy as np
 from jax import Array
 
 from jaxcount.model import density
+from jaxcount.model.answers import Answers
 from jaxcount.model.density import DISPERSION, RATE, Model, Parameters, Shrinkage
 from jaxcount.model.layout import padded, with_dtype
 from jaxcount.model.special import HIGHEST
-from jaxcount.model.table import Answers
 
 _STEPS = 16
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxcount.errors import InputError, counted, listing
-from jaxcount.model.table import Answers
+from jaxcount.model.answers import Answers
 from jaxcount.survey.answers import ReadColumn
 from jaxcount.survey.sheet import Sheet
 

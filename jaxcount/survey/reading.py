@@ -10,7 +10,7 @@ import pandas as pd
 from jaxcount.config.loading import validate
 from jaxcount.config.schema import Coding, CovariateConfig, GroupConfig, SurveyConfig
 from jaxcount.errors import InputError, counted, listing
-from jaxcount.model.table import Answers
+from jaxcount.model.answers import Answers
 from jaxcount.survey import limits, misreads, rows
 from jaxcount.survey.answers import coarsened, read_answers
 from jaxcount.survey.covariates import coarse_trait, read_covariate

@@ -10,7 +10,7 @@ import pandas as pd
 
 from jaxcount.config.schema import CovariateConfig, SurveyConfig
 from jaxcount.errors import InputError, nearest
-from jaxcount.model.table import Answers
+from jaxcount.model.answers import Answers
 from jaxcount.survey.covariates import read_covariate
 from jaxcount.survey.sheet import Sheet
 

@@ -8,8 +8,8 @@ from scipy.stats import nbinom
 import jaxcount as jc
 from jaxcount.analysis.cells import CellInputs, draw_within
 from jaxcount.analysis.replicates import Replicates
+from jaxcount.model.answers import Answers
 from jaxcount.model.families import FAMILIES
-from jaxcount.model.table import Answers
 from tests.helpers import with_counts
 
 

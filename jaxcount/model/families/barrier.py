@@ -6,7 +6,8 @@ import numpy as np
 from jax import Array
 
 from jaxcount.model import variates
-from jaxcount.model.families.base import Family, Kind
+from jaxcount.model.answers import Kind
+from jaxcount.model.families.base import Family
 from jaxcount.model.priors import Priors
 from jaxcount.model.special import log1p, log_factorial, log_relative_sum, log_rising, stirling_error
 

@@ -1,16 +1,15 @@
 """What a family of answer distributions declares, and the defaults that it inherits."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxcount.model.answers import Kind
 from jaxcount.model.priors import Priors
-
-Kind = Literal["zero", "small", "exact", "closed", "open"]  # the first two are shortcuts that only a table takes
 
 
 class Terms(NamedTuple):

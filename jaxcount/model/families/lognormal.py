@@ -6,7 +6,8 @@ import numpy as np
 from jax import Array
 
 from jaxcount.model import variates
-from jaxcount.model.families.base import Family, Kind, Terms
+from jaxcount.model.answers import Kind
+from jaxcount.model.families.base import Family, Terms
 from jaxcount.model.priors import Priors
 from jaxcount.model.special import log_factorial
 
