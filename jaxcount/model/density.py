@@ -157,8 +157,8 @@ def cell_point(model: Model, parameters: Parameters) -> Point:
     point = point_of(model, parameters)
     if parameters.latent is None:
         return point
-    offset = model.latent_family.offset(parameters.latent, point.dispersion)
-    return point._replace(dispersion=jnp.zeros_like(point.dispersion), offset=offset, correlation=None)
+    mean, offset = model.latent_family.offset(parameters.latent, point.dispersion)
+    return Point(point.log_degree, point.log_rate + mean, jnp.zeros_like(mean), point.group_effect, offset=offset)
 
 
 def above_floor(table: Table, log_degree: Array) -> Array:

@@ -108,6 +108,13 @@ def _expected(table: Table, point: Point) -> Array:
     return degrees[:, None] * patterns.asked * rates
 
 
+def _column_sums(values: Array) -> Array:
+    """A product is several times faster on a CPU, but adds in one run, which loses digits on a long column."""
+    if 1 < len(values) <= 2**15:
+        return jnp.dot(jnp.ones(len(values), values.dtype), values, precision=HIGHEST)
+    return values.sum(0)
+
+
 def respondent_slope(table: Table, point: Point, terms: CellTerms) -> Array:
     """The derivative in each α."""
     slope = table.respondent_ties - jnp.exp(point.log_degree) * _exposure(table, point)
@@ -121,7 +128,7 @@ def group_slope(
 ) -> tuple[Array, Array, Array, Array | None]:
     """The derivatives in each group's log rate, log dispersion and ψ, and in any latent effects."""
     expected = _expected(table, point)
-    by_rate, by_pattern = table.group_ties - expected.sum(0), -expected
+    by_rate, by_pattern = table.group_ties - _column_sums(expected), -expected
     by_dispersion = table.group_ties * jax.jvp(family.per_tie, (point.dispersion,), (point.dispersion,))[1]
     for cells, part in zip(table.cells, terms, strict=True):
         summed = cells.sum_groups(_by_rate(part), len(by_rate))
@@ -160,7 +167,7 @@ def group_gain(
     if effect_step.shape[1]:
         step += jnp.dot(table.patterns.covariates, effect_step.T, precision=HIGHEST)
     gain = table.group_ties * (rate_step + (family.per_tie(new.dispersion) - family.per_tie(old.dispersion)))
-    gain += (table.covariate_ties * effect_step).sum(1) - (_expected(table, old) * jnp.expm1(step)).sum(0)
+    gain += (table.covariate_ties * effect_step).sum(1) - _column_sums(_expected(table, old) * jnp.expm1(step))
     for cells, before, after in zip(table.cells, old_terms, new_terms, strict=True):
         gain += cells.sum_groups(after.value - before.value, len(gain))
     return gain

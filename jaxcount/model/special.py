@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,11 @@ _TERMS_PER_RESCALE = 4
 def settled(values: Array) -> Array:
     """Work these out once. XLA would copy their arithmetic into every use, even into a lookup made for each cell."""
     return jax.lax.optimization_barrier(values)
+
+
+def sum_nodes(values: Array) -> Array:
+    """The sum over a short first axis, written out. On a CPU, XLA vectorises this but not its own reduction."""
+    return settled(reduce(jnp.add, jnp.unstack(values)))
 
 
 @cache

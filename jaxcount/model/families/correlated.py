@@ -58,8 +58,12 @@ class Correlated(Lognormal):
         root = _root(latent.factor)
         return jnp.dot(root, root.T, precision=HIGHEST)
 
-    def offset(self, latent: Latent, dispersion: Array) -> Array:
-        return self.cell_effect(jnp.dot(latent.normal, _root(latent.factor).T, precision=HIGHEST), dispersion)
+    def offset(self, latent: Latent, dispersion: Array) -> tuple[Array, Array]:
+        """The cell effects, as each group's mean and the rest. Kept apart, their slopes need no sum over the table."""
+        mixing = _root(latent.factor).T * jnp.sqrt(dispersion)
+        return self.cell_effect(jnp.zeros_like(dispersion), dispersion), jnp.dot(
+            latent.normal, mixing, precision=HIGHEST
+        )
 
     def level_direction(self, latent: Latent, dispersion: Array, real_group: Array) -> Array:
         """The change in a row of `normal` that raises all its cell effects by 1."""

@@ -9,7 +9,7 @@ from jaxcount.model import variates
 from jaxcount.model.answers import Kind
 from jaxcount.model.families.base import Family, Terms
 from jaxcount.model.priors import Priors
-from jaxcount.model.special import log_factorial
+from jaxcount.model.special import log_factorial, sum_nodes
 
 _DEPTH = 13.0  # integrals stop where the log of the integrand has fallen this far
 _TAIL_NODES, _TAIL_WEIGHTS = np.polynomial.legendre.leggauss(14)
@@ -93,8 +93,8 @@ def _mass(count: Array, centre: Array, variance: Array) -> tuple[Array, Array, A
     offset = step * jnp.arange(nodes, dtype=step.dtype).reshape(-1, *[1] * step.ndim) - left
     excess = rate * (jnp.exp(offset) - 1)
     weight = jnp.exp(offset * (count - precision * (mode + offset / 2)) - excess)
-    total = weight.sum(0)
-    first, second = (weight * excess).sum(0) / total, (weight * excess * excess).sum(0) / total
+    total = sum_nodes(weight)
+    first, second = sum_nodes(weight * excess) / total, sum_nodes(weight * excess * excess) / total
 
     peak = count * (centre + mode) - rate - log_factorial(count) - 0.5 * precision * mode * mode
     gap = count - rate
@@ -118,7 +118,7 @@ def _split_at(count: Array, centre: Array, variance: Array) -> tuple[Array, Arra
     nodes = centre + jnp.where(rising, -span, span) * ((_TAIL_NODES + 1) / 2).astype(span.dtype).reshape(shape)
     ratios = jnp.exp(_mass(count, nodes, variance)[0] - value) * (_TAIL_WEIGHTS / 2).astype(span.dtype).reshape(shape)
     density = value + jnp.log(count)
-    small = density + jnp.log(ratios.sum(0) * span)
+    small = density + jnp.log(sum_nodes(ratios) * span)
     large = jnp.log(-jnp.expm1(small))
     return jnp.where(rising, small, large), jnp.where(rising, large, small), density, slope
 
