@@ -16,6 +16,11 @@ def config(simulated, tmp_path):
     return tmp_path / "survey" / "config.yaml"
 
 
+def test_reading_a_survey_needs_no_jax():
+    code = "import sys, jaxcount.survey.starter, jaxcount.survey.reading; sys.exit('jax' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
 def test_help_needs_no_heavy_import():
     code = "import sys, jaxcount.cli; sys.exit(bool({'jax', 'pandas', 'numpy'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

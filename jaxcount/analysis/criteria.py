@@ -14,6 +14,7 @@ from jaxcount.model.density import Model
 from jaxcount.model.layout import padded, with_dtype
 from jaxcount.model.likelihood import Point, log_likelihood
 from jaxcount.problem import Problem
+from jaxcount.sampling.capacity import with_room
 from jaxcount.sampling.devices import in_threads
 from jaxcount.sampling.programs import program
 from jaxcount.sampling.recording import Draws
@@ -40,7 +41,7 @@ def _log_likelihoods(model: Model, points: Point) -> Array:
 
 def deviances(problem: Problem, draws: Draws) -> np.ndarray:
     """−2 × the log-likelihood of each draw, constants included."""
-    model = problem.model(round_shapes=True)
+    model = with_room(problem.model(round_shapes=True))
     rows, columns, count = len(model.table.real_respondent), len(model.free), len(draws["level"])
     batch, model = (20 if rows < 50_000 else 2), jax.device_put(model)
 
