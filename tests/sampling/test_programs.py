@@ -19,14 +19,15 @@ from tests.helpers import with_counts
 def test_like_shaped_surveys_and_other_masks_compile_nothing(
     simulated, fitted, simulated_with_covariates, fitted_with_covariates
 ):
+    smaller = jc.simulate(respondents=290, groups=15, seed=1).survey
     before, counts = set(programs._programs), simulated.survey.answers.low
     generator = np.random.default_rng(0)
     for other in (generator.binomial(counts.astype(int), 0.7), counts + (generator.random(counts.shape) < 0.1)):
         jc.fit(with_counts(simulated.survey, other), seed=5, progress=False)
-    jc.fit(jc.simulate(respondents=290, groups=15, seed=1).survey, progress=False)
+    jc.fit(smaller, progress=False)
     choices = {"degree_covariates": ["sex", "age"], "group_covariates": {"hidden_1": ["age"]}}
     jc.fit(simulated_with_covariates.survey, progress=False, **choices)
-    assert {key[0].__name__ for key in set(programs._programs) - before} <= {"_draw_block"}
+    assert set(programs._programs) == before
 
 
 def test_draws_do_not_depend_on_the_room_that_earlier_fits_left(simulated, fitted, monkeypatch):
@@ -81,6 +82,15 @@ class UsersOwn(type(FAMILIES["poisson"])):
 def test_the_users_own_code_stays_out_of_the_cache(zero_probability, tmp_path):
     assert zero_probability(UsersOwn()) == -2
     assert not list((tmp_path / "cache").iterdir())
+
+
+def test_the_users_own_programs_stay_out_of_the_cache(fitted):
+    def holds_answers(scale):
+        return scale * fitted.survey.answers.low
+
+    jax.jit(holds_answers)(2.0).block_until_ready()
+    saved = " ".join(os.listdir(program_cache.cache_folder()))
+    assert "over_chains" in saved and "holds_answers" not in saved
 
 
 def test_a_new_process_repeats_a_fit_from_the_cache(simulated_with_covariates, fitted_with_covariates, tmp_path):
