@@ -21,41 +21,43 @@ class Job(NamedTuple):
 
 def run_jobs(jobs: Iterable[Job]) -> Generator[Any, None, None]:
     """Each job's result, in order. Jobs are taken a wave at a time, so there may be any number."""
-    for wave in _waves(iter(jobs)):
+    for wave in _waves(jobs):
         if len(wave) == 1:
             yield wave[0].work(silent)
         else:
             yield from _run_wave(wave)
 
 
-def _threads(job: Job) -> int:
+def _threads(placement: Placement) -> int:
     """Enough to fill the cores with chains, and one more for the work between samplings."""
-    config = job.problem.config.sampler
-    return -(-cores() // config.chains) + 1 if Placement(config).threaded else _MOST_FITS
+    return -(-cores() // placement.chains) + 1 if placement.threaded else _MOST_FITS
 
 
-def _longest_wave(job: Job) -> int:
-    config = job.problem.config.sampler
-    if Placement(config).split is not None:  # every process must call the same programs in the same order
+def _longest_wave(problem: Problem) -> int:
+    placement = Placement(problem.config.sampler)
+    if placement.split is not None:  # every process must call the same programs in the same order
         return 1
-    fitting = _MOST_CELLS // (job.problem.survey.answers.low.size * config.chains)
-    return min(fitting, _MOST_FITS, _FITS_PER_THREAD * _threads(job))
+    fitting = _MOST_CELLS // (problem.survey.answers.low.size * placement.chains)
+    return min(fitting, _MOST_FITS, _FITS_PER_THREAD * _threads(placement))
 
 
-def _waves(jobs: Iterator[Job]) -> Iterator[list[Job]]:
+def _waves(jobs: Iterable[Job]) -> Iterator[list[Job]]:
     wave: list[Job] = []
     longest = _MOST_FITS
     try:
         for job in jobs:
-            if wave and len(wave) >= min(longest, _longest_wave(job)):
+            own = _longest_wave(job.problem)
+            if wave and len(wave) >= min(longest, own):
                 yield wave
                 wave, longest = [], _MOST_FITS
             wave.append(job)
-            longest = min(longest, _longest_wave(job))
+            longest = min(longest, own)
     except Exception:  # a survey that cannot be read must not cost those before it their fits
-        yield from filter(None, [wave])
+        if wave:
+            yield wave
         raise
-    yield from filter(None, [wave])
+    if wave:
+        yield wave
 
 
 def _run_wave(wave: list[Job]) -> Iterator[Any]:
@@ -70,7 +72,8 @@ def _run_wave(wave: list[Job]) -> Iterator[Any]:
             heed("Starting", 0, 0)
             return job.work(heed)
 
-    with ThreadPoolExecutor(max(map(_threads, wave))) as pool:
+    threads = max(_threads(Placement(job.problem.config.sampler)) for job in wave)
+    with ThreadPoolExecutor(threads) as pool:
         try:
             # Never cancelled: a batch waits for each of its members to come or to leave.
             pending = [pool.submit(run, job) for job in wave]

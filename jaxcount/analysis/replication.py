@@ -17,7 +17,7 @@ from jaxcount.model.answers import Answers
 from jaxcount.model.families import Family
 from jaxcount.model.layout import with_dtype
 from jaxcount.model.likelihood import Point
-from jaxcount.model.variates import make_key
+from jaxcount.model.variates import make_key, split
 from jaxcount.problem import Problem
 from jaxcount.sampling.recording import Draws
 
@@ -85,7 +85,7 @@ def replicate_tables(
     """The first three arguments are static, and `replication_inputs` gives the last four."""
 
     def table(key: Array, draw: tuple[Point, predictive.Population]) -> Array:
-        parameters, counts = jax.random.split(key)
+        parameters, counts = split(key)
         point = draw[0]
         if prior_of is not None:
             point = density.point_of(prior_of, predictive.draw_prior(parameters, prior_of))

@@ -1,4 +1,4 @@
-"""Several fits as one program. A small survey leaves most of a GPU idle, so many take hardly longer than one."""
+"""Several fits as one program. One small survey leaves most of a GPU idle."""
 
 import threading
 from collections import defaultdict

@@ -60,10 +60,9 @@ class Correlated(Lognormal):
 
     def offset(self, latent: Latent, dispersion: Array) -> tuple[Array, Array]:
         """The cell effects, as each group's mean and the rest. Kept apart, their slopes need no sum over the table."""
+        mean = self.cell_effect(jnp.zeros_like(dispersion), dispersion)
         mixing = _root(latent.factor).T * jnp.sqrt(dispersion)
-        return self.cell_effect(jnp.zeros_like(dispersion), dispersion), jnp.dot(
-            latent.normal, mixing, precision=HIGHEST
-        )
+        return mean, jnp.dot(latent.normal, mixing, precision=HIGHEST)
 
     def level_direction(self, latent: Latent, dispersion: Array, real_group: Array) -> Array:
         """The change in a row of `normal` that raises all its cell effects by 1."""
