@@ -151,10 +151,11 @@ def simulate(source: Config | str | Path | None = None, **settings: Any) -> "Sim
 
 
 def scaleup(source: Source, **settings: Any) -> ScaleUp:
-    """Killworth's closed-form estimators, with a bootstrap that follows the survey's design."""
-    from jaxcount.analysis.scaleup import scale_up
+    """Killworth's closed-form estimators, with standard errors that follow the survey's design."""
+    from jaxcount.analysis.sizes.scaleup import scale_up
 
     config = _config(source, settings)
     survey = source if isinstance(source, Survey) else survey_for(config)
-    groups, respondents, notes = scale_up(survey, config)
-    return ScaleUp(groups, respondents, [*survey.notes, *notes], config.model_copy(update={"survey": survey.config}))
+    groups, respondents, notes, discord = scale_up(survey, config)
+    notes = list(filter(None, [discord, *survey.notes, *notes]))
+    return ScaleUp(groups, respondents, notes, config.model_copy(update={"survey": survey.config}), discord)

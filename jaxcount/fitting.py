@@ -5,13 +5,21 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from jaxcount.analysis import convergence, effects
 from jaxcount.analysis.convergence import Assessment
-from jaxcount.analysis.estimates import estimate
-from jaxcount.analysis.posterior import build_posterior, held_out_of, labels_of, pooled, raw_draws, whole_draws
+from jaxcount.analysis.posterior import (
+    build_posterior,
+    degree_draws,
+    held_out_of,
+    labels_of,
+    pooled,
+    raw_draws,
+    whole_draws,
+)
+from jaxcount.analysis.sizes.degrees import DEGREE_DRAWS, degrees_table
+from jaxcount.analysis.sizes.estimates import estimate
 from jaxcount.problem import Problem
 from jaxcount.progress import Show, silent
 from jaxcount.result import Fit
@@ -50,6 +58,8 @@ def fit_problem(
     problem: Problem, show: Show = silent, watch: Stopwatch | None = None, checkpoint: Checkpoint | None = None
 ) -> Fit:
     watch = watch or Stopwatch()
+    with watch.stage("read"):
+        problem.require_sound()
     samples, found, placement = run_chains(problem, show, watch, checkpoint)
     survey, config = problem.survey, problem.config
     show("Summarising", 0, 0)
@@ -74,11 +84,10 @@ def fit_problem(
         }
         respondents = convergence.respondents_table(survey, problem.renormaliser, samples, found)
     if not problem.family.needs_rescaling:
-        from jaxcount.refits import held_out_prevalences
+        from jaxcount.refits import held_out_sizes
 
         with watch.stage("refits"):
-            held_out = held_out_prevalences(problem, pooled(found.quantities)["prevalence"], show)
-        posterior["held_out"] = xr.Dataset({"prevalence": (("sample", "group"), held_out)})
+            posterior["held_out"] = held_out_sizes(problem, pooled(found.quantities), show)
     with watch.stage("summaries"):
         fields = summarised(problem, posterior, facts)
     return Fit(**fields, respondents=respondents, diagnostics=diagnostics, seconds=watch.read())
@@ -90,23 +99,25 @@ def summarised(problem: Problem, posterior: xr.DataTree, facts: dict[str, Any]) 
     named = {
         str(name): values.to_numpy() for name, values in posterior["posterior"].data_vars.items() if name != "degree"
     }
-    reported = pooled(raw_draws(posterior["parameters"]) | named)
-
-    def whole(most: int) -> dict[str, np.ndarray]:
-        return pooled(whole_draws(posterior, renormaliser, most))
-
-    estimates = estimate(survey, problem.config, renormaliser, reported, whole, held_out_of(posterior))
-    mixing = effects.mixing_table(survey, renormaliser, whole(400)) if problem.design.group_terms is not None else None
+    raw, reported = pooled(raw_draws(posterior["parameters"])), pooled(named)
+    estimates = estimate(survey, problem.config, renormaliser, raw, reported, held_out_of(posterior))
+    degrees = degrees_table(estimates.networks, degree_draws(posterior, DEGREE_DRAWS))
+    mean_degree = dict(zip(("median", "low", "high"), degrees.loc[0, ["mean", "mean_low", "mean_high"]], strict=True))
+    mixing = None
+    if problem.design.group_terms is not None:
+        mixing = effects.mixing_table(survey, renormaliser, pooled(whole_draws(posterior, renormaliser, 400)))
+    said = [estimates.facts["discord"], *survey.notes, *problem.design.notes, *estimates.notes, *facts["sampler_notes"]]
     return {
         "survey": survey,
         "config": problem.config,
         "posterior": posterior,
         "groups": estimates.groups,
         "domains": estimates.domains,
-        "effects": effects.effects_table(survey, problem.design, reported),
+        "degrees": degrees,
+        "effects": effects.effects_table(survey, problem.design, reported, problem.scale.measured_on),
         "mixing": None if mixing is None or mixing.empty else mixing,
-        "facts": facts | estimates.facts,
-        "notes": [*survey.notes, *problem.design.notes, *estimates.notes, *facts["sampler_notes"]],
+        "facts": facts | estimates.facts | {"mean_degree": mean_degree},
+        "notes": list(filter(None, said)),
     }
 
 

@@ -4,9 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from jaxcount.analysis.estimates import check_settings
 from jaxcount.analysis.reported import Renormaliser
 from jaxcount.analysis.scaling import Scale
+from jaxcount.analysis.sizes.domains import find_domains
+from jaxcount.analysis.sizes.estimates import check_settings
+from jaxcount.analysis.sizes.plausibility import require_possible
+from jaxcount.analysis.sizes.ties import design_of
 from jaxcount.config.schema import Config
 from jaxcount.errors import InputError, nearest
 from jaxcount.model.density import Model, build_model
@@ -37,6 +40,12 @@ class Problem:
         problem._refuse_nonsense()
         check_settings(problem.survey, config, problem.scale)
         return problem
+
+    def require_sound(self) -> None:
+        """Stop before work whose sizes could not be right. A saved run opens without this."""
+        design_of(self.survey)
+        domains = find_domains(self.survey, self.config.estimates, self.scale)
+        require_possible(self.survey, self.config, self.scale, domains)
 
     def _refuse_nonsense(self) -> None:
         config, family = self.config, self.family

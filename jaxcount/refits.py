@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import xarray as xr
 
 from jaxcount.analysis.cells import CellInputs, cell_log_prob, table_inputs
 from jaxcount.analysis.scaling import Scale
@@ -90,21 +91,29 @@ def cross_validate(
     return pointwise
 
 
-def held_out_prevalences(problem: Problem, prevalence: np.ndarray, show: Show) -> np.ndarray:
-    """The draws of prevalence, with each scaling group's taken from a refit in which its size is unknown."""
-    result, members = prevalence.copy(), np.flatnonzero(problem.scale.members).tolist()
+def held_out_sizes(problem: Problem, reported: Draws, show: Show) -> xr.Dataset:
+    """For each scaling group, its prevalence and all overdispersions from a refit in which its size is unknown."""
+    prevalence, members = reported["prevalence"].copy(), np.flatnonzero(problem.scale.members).tolist()
+    overdispersion = np.tile(np.median(reported["overdispersion"], 0), (prevalence.shape[1], 1))
 
-    def refit(group: int, scale: Scale, show: Show) -> Any:
+    def refit(group: int, scale: Scale, show: Show) -> tuple[Any, np.ndarray]:
         if scale.relative or not scale.members.any():
-            return np.nan
+            return np.nan, overdispersion[group]
         renormaliser = replace(problem.renormaliser, scaling=scale.scaling())
         lengths = _HOLD_OUT_CHAINS, _HOLD_OUT_STOPS, _HOLD_OUT_STRIDE
         runs = _short_run(problem, *lengths, show, known_shares=scale.member_shares)
-        return [renormaliser.group_quantities(draws)["prevalence"][..., group] for _, draws in runs]
+        found = [renormaliser.group_quantities(draws) for _, draws in runs]
+        spreads = np.median([own["overdispersion"] for own in found], axis=(0, 1, 2))
+        return [own["prevalence"][..., group] for own in found], spreads
 
     jobs = (Job(problem, partial(refit, group, problem.scale.withholding(group))) for group in members)
     show("Holding out each known size", 0, len(members))
-    for done, found in enumerate(run_jobs(jobs)):
-        result[:, members[done]] = np.resize(found, len(result))
+    for done, (draws, spreads) in enumerate(run_jobs(jobs)):
+        prevalence[:, members[done]], overdispersion[members[done]] = np.resize(draws, len(prevalence)), spreads
         show("Holding out each known size", done + 1, len(members))
-    return result
+    return xr.Dataset(
+        {
+            "prevalence": (("sample", "group"), prevalence),
+            "overdispersion_without": (("held_out_group", "group"), overdispersion),
+        }
+    )

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxcount.analysis.estimates import estimate
 from jaxcount.analysis.posterior import held_out_of, pooled, raw_draws, renormalised
+from jaxcount.analysis.sizes.estimates import estimate
 from jaxcount.config.loading import changed
 from jaxcount.errors import InputError
 from jaxcount.fitting import summarised
@@ -28,6 +28,7 @@ def _rescaled_problem(fit: Fit, settings: Mapping[str, Any]) -> Problem:
 
 def rescale(fit: Fit, settings: Mapping[str, Any]) -> Fit:
     problem = _rescaled_problem(fit, settings)
+    problem.require_sound()
     posterior = renormalised(fit.posterior, fit.survey, fit.problem.renormaliser, problem.renormaliser)
     respondents = fit.respondents.copy()
     columns = ["degree", "degree_low", "degree_high"]
@@ -45,7 +46,7 @@ def usual_variants(fit: Fit) -> dict[str, dict[str, Any]]:
     """The choices that a reader would ask about."""
     groups, variants = fit.groups, dict[str, dict[str, Any]]()
     if fit.problem.family.needs_rescaling:
-        rules = ["pooled", "mean_ratio", *["zheng"] * bool(fit.problem.scale.names.any(1).all())]
+        rules = ["pooled", "mean_ratio", "median", *["zheng"] * bool(fit.problem.scale.names.any(1).all())]
         rules += ["correlation", "correlation_squared"] * (fit.config.model.family == "correlated")
         variants |= {f"rule {rule}": {"scaling.rule": rule} for rule in rules if rule != fit.config.scaling.rule}
         scaling = groups[groups.sets_scale]
@@ -68,10 +69,8 @@ def sensitivity(fit: Fit, variants: Mapping[str, Mapping[str, Any]] | None = Non
     for name, settings in (usual_variants(fit) if variants is None else variants).items():
         problem = _rescaled_problem(fit, settings)
         raw = raw_draws(fit.posterior["parameters"])
-        reported = pooled(raw | problem.renormaliser.group_quantities(raw))
-        tables[name] = estimate(
-            problem.survey, problem.config, problem.renormaliser, reported, fit.draws, held_out_of(fit.posterior)
-        ).groups
+        draws = pooled(raw), pooled(problem.renormaliser.group_quantities(raw)), held_out_of(fit.posterior)
+        tables[name] = estimate(problem.survey, problem.config, problem.renormaliser, *draws).groups
     columns = ["group", "size", "size_low", "size_high", "prevalence", "prevalence_low", "prevalence_high"]
     hidden = fit.groups.known_share.isna()
     rows = [

@@ -34,6 +34,7 @@ class Fit:
     effects: pd.DataFrame
     diagnostics: pd.DataFrame
     domains: pd.DataFrame | None
+    degrees: pd.DataFrame | None  # a folder of format 1 has none
     mixing: pd.DataFrame | None
     facts: dict[str, Any]
     notes: list[str]
@@ -134,6 +135,7 @@ class ScaleUp:
     respondents: pd.DataFrame
     notes: list[str]
     config: Config
+    discord: str | None = None  # the first of the notes, if one known size disagrees with the others
 
     def save(self, folder: str | Path) -> None:
         with folders.replacing(Path(folder), "scaleup") as draft:
@@ -145,4 +147,4 @@ class ScaleUp:
     def __repr__(self) -> str:
         from jaxcount.report.terminal import scale_up_summary
 
-        return scale_up_summary(self.groups, self.notes)
+        return scale_up_summary(self.groups, self.notes, self.discord)

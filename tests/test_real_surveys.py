@@ -43,8 +43,8 @@ def test_the_posterior_is_stans(shared, command, tmp_path, case):
 
 
 def test_every_case_reads_as_it_is(shared):
-    for path in (shared / "cases").glob("*.yaml"):
-        config = load_config(path)
+    for case in ("rwanda", "rwanda-design", "rwanda-study", "singapore", "singapore-covariates", "gss"):
+        config = load_config(shared / "cases" / f"{case}.yaml")
         assert len(Problem.of(survey_for(config), config).survey.ids) in (198, 923, 2406)
 
 

@@ -12,7 +12,7 @@ _COLUMNS = ["kind", "group", "covariate", "effect", "effect_low", "effect_high"]
 _QUANTILES = (0.5, 0.025, 0.975)
 
 
-def effects_table(survey: Survey, design: Design, reported: Draws) -> pd.DataFrame:
+def effects_table(survey: Survey, design: Design, reported: Draws, measured_on: str = "") -> pd.DataFrame:
     """A row per effect: on the degree, and on each group's share of it."""
     rows = []
     if design.names:
@@ -31,11 +31,12 @@ def effects_table(survey: Survey, design: Design, reported: Draws) -> pd.DataFra
     table["in_model"] = np.array([pair in in_model for pair in zip(table.group, table.covariate, strict=True)], bool)
     table["excludes_zero"] = (table.effect_low > 0) | (table.effect_high < 0)
     labels = survey.groups.label.to_dict()
-    table["in_words"] = pd.array([_sentence(design, row, labels.get(row.group)) for row in table.itertuples()], "str")
+    sentences = [_sentence(design, row, labels.get(row.group), measured_on) for row in table.itertuples()]
+    table["in_words"] = pd.array(sentences, "str")
     return table
 
 
-def _sentence(design: Design, row: pd.Series, group: str | None) -> str:
+def _sentence(design: Design, row: pd.Series, group: str | None, measured_on: str) -> str:
     column = design.names.index(row.covariate)
     term, step, against = design.terms[column], 1.0, ""
     source = design.sources.get(term.removeprefix("C(").removesuffix(")") if term.startswith("C(") else term)
@@ -51,7 +52,7 @@ def _sentence(design: Design, row: pd.Series, group: str | None) -> str:
         who = f"For each {step:,.10g} more of {row.covariate}, respondents know"
     ratio, low, high = (f"{np.exp(step * value):.3g}" for value in (row.effect, row.effect_low, row.effect_high))
     what = f"people{against}" if group is None else f'in "{group}"{against}, for the same network size'
-    return f"{who} {ratio} times as many {what} (95%: {low} to {high})."
+    return f"{who} {ratio} times as many {what}{measured_on} (95%: {low} to {high})."
 
 
 def predict(survey: Survey, renormaliser: Renormaliser, draws: Draws, x: np.ndarray) -> pd.DataFrame:

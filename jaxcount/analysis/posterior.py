@@ -96,8 +96,17 @@ def labels_of(tree: xr.DataTree, name: str) -> list[str]:
     return labels
 
 
-def held_out_of(tree: xr.DataTree) -> np.ndarray | None:
-    return tree["held_out"]["prevalence"].to_numpy() if "held_out" in tree.children else None
+def degree_draws(tree: xr.DataTree, most: int) -> np.ndarray:
+    """Evenly spaced draws × respondents."""
+    degree = tree["thinned" if "thinned" in tree.children else "posterior"]["degree"].to_numpy()
+    chains, length = degree.shape[:2]
+    return degree[np.divmod(np.linspace(0, chains * length - 1, min(most, chains * length)).astype(int), length)]
+
+
+def held_out_of(tree: xr.DataTree) -> Draws | None:
+    if "held_out" not in tree.children:
+        return None
+    return {str(name): values.to_numpy() for name, values in tree["held_out"].data_vars.items()}
 
 
 def pooled(draws: Draws) -> Draws:

@@ -1,12 +1,13 @@
 """Which groups set the scale, and by which rule."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from jaxcount.config.schema import ScalingConfig
-from jaxcount.errors import InputError
+from jaxcount.errors import InputError, listing
 from jaxcount.model.renormalise import Scaling, scaling_rule
 from jaxcount.survey.groups import group_position
 from jaxcount.survey.text import name_key
@@ -29,7 +30,7 @@ class Scale:
         scale = cls(groups.known_share.to_numpy(float), config, groups)
         for key in ("groups", *_NAME_SETS):
             unknown = groups.index[scale._named(key) & np.isnan(scale.known)]
-            if len(unknown) and config.rule != "sum_to_zero":
+            if len(unknown) and not scale.relative:
                 raise InputError(f'scaling.{key}: "{unknown[0]}" has no known size, so it cannot set the scale.')
         if config.groups == []:
             raise InputError("scaling.groups is empty. Name the groups that set the scale, or leave the key out.")
@@ -55,16 +56,16 @@ class Scale:
     def relative(self) -> bool:
         return self.rule == "sum_to_zero"
 
-    @property
+    @cached_property
     def members(self) -> np.ndarray:
         known = ~np.isnan(self.known)
         if self.config.groups is not None:
-            return self._named("groups") & (known | (self.config.rule == "sum_to_zero"))
+            return self._named("groups") & (known | self.relative)
         small = self.known < _LARGEST_SHARE
         usual = small if small.sum() >= _FEWEST_SMALL else known if known.any() else ~known
         return usual | (self.names.any(0) if self.rule == "zheng" else False)
 
-    @property
+    @cached_property
     def names(self) -> np.ndarray:
         """Rare female, common male and common female names. Unless they are listed, the median splits them."""
         kinds = self.groups.kind.map(name_key).to_numpy()
@@ -76,6 +77,15 @@ class Scale:
             else:
                 sets.append(side * (shares - np.nanmedian(shares)) >= 0)
         return np.array(sets)
+
+    @property
+    def measured_on(self) -> str:
+        """With no known size to go by, network size is only ties to some groups. This says which."""
+        if not self.relative:
+            return ""
+        if self.members.all():
+            return f", as measured on all {len(self.members)} groups"
+        return f", as measured on {listing(self.groups.label[self.members], 12)}"
 
     def scaling(self, members: np.ndarray | None = None, known: np.ndarray | None = None) -> Scaling:
         """The rule, or variants of it for other members or other known shares."""
@@ -89,4 +99,6 @@ class Scale:
         return np.where(self.members, self.known, np.nan)
 
     def withholding(self, group: int) -> "Scale":
+        if np.isnan(self.known[group]):
+            return self
         return replace(self, known=np.where(np.arange(len(self.known)) == group, np.nan, self.known))

@@ -30,8 +30,8 @@ class Statistics(NamedTuple):
     histogram: Any  # counts × groups
     spread: Any
     largest: Any
-    heaped: Any  # answers that are multiples of five
-    sizeable: Any  # answers of four or more
+    heaped: Any  # exact answers that are multiples of five
+    sizeable: Any  # exact answers of four or more
     correlation: Any  # of the residuals √y − √λ
     by_trait: Any  # traits × groups: the covariance of the residuals with each trait
 
@@ -70,7 +70,7 @@ def _traits(problem: Problem, rows: np.ndarray) -> Traits:
     return Traits(matrix, names[:_MOST_TRAIT_COLUMNS])
 
 
-def _statistics(table: Array, root_mean: Array, traits: Array) -> Statistics:
+def _statistics(table: Array, root_mean: Array, traits: Array, form: Form) -> Statistics:
     answered = ~jnp.isnan(table)
     counts, total = jnp.where(answered, table, -1), jnp.maximum(answered.sum(0), 1)
 
@@ -81,6 +81,10 @@ def _statistics(table: Array, root_mean: Array, traits: Array) -> Statistics:
     def tally(hits: Array) -> Array:
         return jnp.where(hits, 1.0, 0.0).sum(0)
 
+    # A range such as 5-9 is recorded as its start, which is no sign of rounding.
+    exact = counts
+    for start in form.starts:
+        exact = jnp.where(counts == start, -1, exact)
     residual = centred(jnp.sqrt(jnp.maximum(counts, 0)) - root_mean)
     products = jnp.dot(residual.T, jnp.hstack([residual, traits]), precision=HIGHEST)
     scale = jax.lax.rsqrt(jnp.diag(products) + 1e-9)
@@ -88,8 +92,8 @@ def _statistics(table: Array, root_mean: Array, traits: Array) -> Statistics:
         jax.lax.map(lambda count: tally(counts == count), jnp.arange(HISTOGRAM, dtype=counts.dtype)),
         jnp.sqrt((centred(counts) ** 2).sum(0) / total),
         counts.max(0),
-        tally((counts >= 5) & (counts == 5 * jnp.round(counts / 5))),
-        tally(counts >= 4),
+        tally((exact >= 5) & (exact == 5 * jnp.round(exact / 5))),
+        tally(exact >= 4),
         products[:, : len(scale)] * scale * scale[:, None],
         (products[:, len(scale) :] * (scale * jax.lax.rsqrt(1.0 * total))[:, None]).T,
     )
@@ -105,7 +109,7 @@ def _compare(
         mean = jnp.exp(point.log_degree[:, None] + family.level_shift(point.dispersion)) * point.rates(x)
         root_mean = jnp.sqrt(jnp.minimum(mean, ceiling))
         tables = jnp.stack([form.record(predictive.draw_table(key, family, point, x)), observed])
-        return jax.lax.map(lambda table: _statistics(table, root_mean, traits), tables)
+        return jax.lax.map(lambda table: _statistics(table, root_mean, traits, form), tables)
 
     pairs = predictive.replicate(make_key(seed), both, points)
     return jax.tree.map(lambda leaf: leaf[:, 0], pairs), jax.tree.map(lambda leaf: leaf[:, 1], pairs)

@@ -155,6 +155,7 @@ class SurveyConfig(FileConfig, Coding):
     weight: Text | None = None
     stratum: Text | None = None
     cluster: Text | None = None
+    nest: bool | None = None
     replicate_weights: Texts = []
     replicate_scale: Positive | None = None
 
@@ -191,12 +192,13 @@ class ModelConfig(Section):
     priors: PriorsConfig = PriorsConfig()
 
 
-Rule = Literal["pooled", "zheng", "mean_ratio", "sum_to_zero", "correlation", "correlation_squared"]
+Rule = Literal["pooled", "zheng", "mean_ratio", "median", "sum_to_zero", "correlation", "correlation_squared"]
 
 
 class ScalingConfig(Section):
     rule: Annotated[Rule, Word] = "pooled"
     groups: Texts | None = None
+    overlapping: bool = False
     rare_female_names: Texts | None = None
     common_male_names: Texts | None = None
     common_female_names: Texts | None = None

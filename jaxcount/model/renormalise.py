@@ -16,6 +16,7 @@ class Scaling(NamedTuple):
     mixtures: np.ndarray  # terms × groups
     powers: np.ndarray
     relative: bool = False  # C makes the log degrees sum to zero instead
+    median: bool = False  # the median of a mixture's terms takes the place of their sum
 
 
 def scaling_rule(rule: str, known: np.ndarray, members: np.ndarray, names: np.ndarray | None = None) -> Scaling:
@@ -25,9 +26,9 @@ def scaling_rule(rule: str, known: np.ndarray, members: np.ndarray, names: np.nd
         return Scaling(members, shares / shares.sum(), (members * 1.0)[None, :], np.ones(1), True)
     shares = np.where(members, known, 0)
     total = shares.sum(-1, keepdims=True)
-    if rule == "mean_ratio":
-        mixture = members / np.where(members, known, 1) / members.sum(-1, keepdims=True)
-        return Scaling(members, shares / total, mixture[..., None, :], np.ones(1))
+    if rule in ("mean_ratio", "median"):
+        mixture = members / np.where(members, known, 1) / (1 if rule == "median" else members.sum(-1, keepdims=True))
+        return Scaling(members, shares / total, mixture[..., None, :], np.ones(1), median=rule == "median")
     pooled = (members / total)[..., None, :]
     if rule != "zheng":
         return Scaling(members, shares / total, pooled, np.ones(1))
@@ -40,11 +41,15 @@ def scaling_rule(rule: str, known: np.ndarray, members: np.ndarray, names: np.nd
 
 
 def scale_constant(scaling: Scaling, shares: Any) -> Any:
-    """C for each draw of the relative shares (rows), and for each variant of the rule."""
+    """C for draws of the relative shares (rows), for variants of the rule, or for one variant with each draw."""
     xp = shares.__array_namespace__()
-    mixtures = scaling.mixtures.reshape(-1, scaling.mixtures.shape[-1])
-    terms = xp.log(shares @ mixtures.T).reshape(*shares.shape[:-1], *scaling.mixtures.shape[:-1])
-    return terms @ scaling.powers
+    terms = shares[..., None, :] * scaling.mixtures
+    if not scaling.median:
+        return xp.log(terms.sum(-1)) @ scaling.powers
+    # Every variant has as many members, and the other groups sort after them.
+    count = int((scaling.mixtures > 0).sum(-1).max())
+    ordered = xp.sort(xp.where(scaling.mixtures > 0, terms, xp.inf), axis=-1)
+    return xp.log((ordered[..., (count - 1) // 2] + ordered[..., count // 2]) / 2) @ scaling.powers
 
 
 def log_sum_exp(values: Any, where: Any = True) -> Any:

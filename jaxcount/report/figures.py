@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from jaxcount.analysis.posterior import labels_of
+from jaxcount.analysis.sizes.tables import PREVALENCES
 from jaxcount.errors import InputError
 from jaxcount.report import canvas
 from jaxcount.report.canvas import BLUE, FONT, GREY, INK, ORANGE, PALE, label
@@ -37,12 +38,13 @@ def _size_columns(fit: "Fit") -> tuple[pd.DataFrame, str, Any]:
         )
     else:
         names, unit, show = (
-            [*groups.filter(regex="^prevalence"), "known_share"],
+            [*PREVALENCES[:5], "known_share"],
             "share of the population",
             lambda x: f"{100 * x:g}%",
         )
     table = groups[names].set_axis(["middle", "low", "high", "inner_low", "inner_high", "known"], axis=1)
-    return table.assign(label=groups.label), unit, show
+    # A logarithmic axis has no 0, so a group that nobody reports is drawn as its upper limit.
+    return table.where(table > 0).assign(label=groups.label), unit, show
 
 
 def sizes(fit: "Fit") -> Figure:
@@ -54,6 +56,8 @@ def sizes(fit: "Fit") -> Figure:
     axes.hlines(rows, table.low, table.high, PALE, lw=3, label="95% interval")
     axes.hlines(rows, table.inner_low, table.inner_high, BLUE, lw=5, label="sampling error only")
     axes.plot(table.middle, rows, "|", color=INK, ms=9, label="estimate")
+    if (limit := table.high.fillna(table.inner_high).where(table.middle.isna())).notna().any():
+        axes.plot(limit, rows, "<", color=INK, ms=5, label="upper limit")
     axes.plot(table.known, rows, "D", color=ORANGE, ms=4, label="known size")
     canvas.logarithmic(axes, "x", table.iloc[:, :6], show)
     canvas.legend_above(axes)

@@ -17,7 +17,7 @@ import pandas as pd
 
 from jaxcount.errors import InputError, listing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "run.json"
 _SYSTEM_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}
 # What a spreadsheet would run as a formula. Apostrophes already in front are matched too, so that escaping can be
@@ -30,6 +30,7 @@ _TEXT_COLUMNS = (
     "label",
     "kind",
     "covariate",
+    "by",
     "level",
     "domain",
     "of",

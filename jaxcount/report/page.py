@@ -11,7 +11,8 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from jaxcount.analysis.scaleup import scale_up
+from jaxcount.analysis.sizes.scaleup import classical_sizes
+from jaxcount.numerals import number
 from jaxcount.report import wording
 from jaxcount.report.methods import methods_paragraph
 
@@ -59,16 +60,12 @@ def _fit_figures(fit: "Fit") -> dict[str, str]:
 def _robustness(fit: "Fit") -> pd.DataFrame | None:
     """The hidden groups by other estimators, and without their largest reporters."""
     groups = fit.groups
-    hidden = groups.known_share.isna()
-    if groups["size"].isna().all() or not hidden.any():
+    hidden = groups.known_share.isna() & groups["size"].notna()
+    if not hidden.any():
         return None
-    classical = scale_up(
-        fit.survey,
-        fit.config.model_copy(update={"estimates": fit.config.estimates.model_copy(update={"replicates": 20})}),
-    )[0]
     columns = {"Model": groups["size"], "Without its top 3 respondents": groups.size_without_top_respondents}
-    columns |= {f"Scale-up {name}": own["size"].reset_index(drop=True) for name, own in classical.groupby("estimator")}
-    return pd.concat([groups.label.rename("Group"), pd.DataFrame(columns).map(wording.number)], axis=1)[hidden]
+    columns |= {f"Scale-up {name}": sizes for name, sizes in classical_sizes(fit.survey, fit.config).items()}
+    return pd.concat([groups.label.rename("Group"), pd.DataFrame(columns).map(number)], axis=1)[hidden]
 
 
 def _pull_sentence(groups: pd.DataFrame) -> str:
@@ -89,8 +86,8 @@ def _context(fit: "Fit") -> dict[str, Any]:
         hidden[hidden.kind.str.casefold() == "hidden"] if (hidden.kind.str.casefold() == "hidden").any() else hidden
     )
     verdicts = checks.verdicts.assign(group=groups.label)[checks.verdicts.flagged]
-    domains = None
-    if fit.domains is not None:
+    domains = own = None
+    if fit.domains is not None and len(hidden):
         own = fit.domains[fit.domains.group.isin(hidden.group)]
         domains = pd.concat(
             [
@@ -111,6 +108,9 @@ def _context(fit: "Fit") -> dict[str, Any]:
         "pull": _pull_sentence(groups),
         "robustness": _robustness(fit),
         "domains": domains,
+        "marks": wording.marks_key(groups, own),
+        "degrees": wording.degrees_table(fit.degrees) if fit.degrees is not None and len(fit.degrees) > 1 else None,
+        "notes": fit.notes[bool(fit.facts.get("discord")) :],
         "effects": wording.leading_effects(fit.effects, 12),
         "findings": checks.findings,
         "verdicts": verdicts[["group", "verdict", "try_next"]].set_axis(
@@ -166,5 +166,5 @@ def write_study_report(study: "Study", folder: Path) -> None:
 def notebook_summary(fit: "Fit") -> str:
     sentences = [wording.degree_sentence(fit), wording.hold_out_sentence(fit), *wording.leading_effects(fit.effects, 5)]
     return _templates.get_template("notebook.html").render(
-        fit=fit, sizes=wording.size_table(fit.groups), sentences=sentences
+        fit=fit, sizes=wording.size_table(fit.groups), sentences=[wording.marks_key(fit.groups), *sentences]
     )

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from jaxcount.analysis.checks import Checks
     from jaxcount.result import Fit
 
-_TABLES = ("groups", "respondents", "effects", "diagnostics", "domains", "mixing")
+_TABLES = ("groups", "respondents", "effects", "diagnostics", "domains", "degrees", "mixing")
 _PRIVATE = ("posterior.nc", "data.nc", "respondents.csv", "outliers.csv", "odd_respondents.csv", "scores.npz")
 _WITHHELD = "withheld"
 

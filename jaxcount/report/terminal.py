@@ -9,6 +9,7 @@ import pandas as pd
 from rich.cells import cell_len
 
 from jaxcount.errors import counted
+from jaxcount.numerals import number
 from jaxcount.report import wording
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
 
 
-def paragraphs(texts: Iterable[str], prefix: str = "") -> str:
+def paragraphs(texts: Iterable[str | None], prefix: str = "") -> str:
     lines = (
         textwrap.fill(text, _WIDTH, initial_indent=prefix, subsequent_indent=" " * len(prefix))
         for text in texts
@@ -37,7 +38,7 @@ def text_table(table: pd.DataFrame, left: int = 1) -> str:
     for index, (name, values) in enumerate(table.items()):
         cells = [
             str(name),
-            *(wording.number(x, 4) if isinstance(x, float) else str(x).replace("\n", " ") for x in values),
+            *(number(x, 4) if isinstance(x, float) else str(x).replace("\n", " ") for x in values),
         ]
         cells = [cell if len(cell) <= _LONGEST_NAME else cell[: _LONGEST_NAME - 3] + "..." for cell in cells]
         gaps = [" " * (max(map(cell_len, cells)) - cell_len(cell)) for cell in cells]
@@ -53,12 +54,15 @@ def fit_summary(fit: "Fit") -> str:
     title = (
         f"{fit.config.model.family}: {counted(len(fit.survey.ids), 'respondent')}, {counted(len(fit.groups), 'group')}"
     )
+    discord = fit.facts.get("discord")
     return sections(
+        paragraphs([discord], "Warning: "),
         title,
         text_table(wording.size_table(fit.groups)),
+        wording.marks_key(fit.groups),
         paragraphs([wording.degree_sentence(fit), wording.hold_out_sentence(fit)]),
         paragraphs(wording.leading_effects(fit.effects, 8), "- "),
-        paragraphs(fit.notes, "Note: "),
+        paragraphs(fit.notes[bool(discord) :], "Note: "),
         paragraphs([fit.facts["verdict"]]),
     )
 
@@ -89,8 +93,13 @@ def experiment_summary(table: pd.DataFrame) -> str:
     return sections(text_table(table.filter(shown), len(settings)))
 
 
-def scale_up_summary(groups: pd.DataFrame, notes: list[str]) -> str:
-    return sections(text_table(wording.size_table(groups), 2), paragraphs(notes, "Note: "))
+def scale_up_summary(groups: pd.DataFrame, notes: list[str], discord: str | None) -> str:
+    return sections(
+        paragraphs([discord], "Warning: "),
+        text_table(wording.size_table(groups), 2),
+        wording.marks_key(groups),
+        paragraphs(notes[bool(discord) :], "Note: "),
+    )
 
 
 def sensitivity_summary(table: pd.DataFrame) -> str:

@@ -1,72 +1,112 @@
 """Numbers and findings in words, for the terminal and the page alike."""
 
 import math
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from jaxcount.errors import counted
+from jaxcount.numerals import number, people, percent
 
 if TYPE_CHECKING:
     from jaxcount.result import Fit
-
-
-def number(value: float, digits: int = 3) -> str:
-    """Rounded to a few digits, so that it claims no more precision than a survey has."""
-    if value is None or not math.isfinite(value):
-        return ""
-    if value == 0:
-        return "0"
-    places = digits - 1 - math.floor(math.log10(abs(value)))
-    return f"{round(value, places):,.{max(places, 0)}f}"
-
-
-def percent(value: float) -> str:
-    return f"{number(100 * value)}%" if math.isfinite(value) else ""
 
 
 def span(low: float, high: float, show: Any = number) -> str:
     return f"{show(low)} to {show(high)}" if math.isfinite(low) and math.isfinite(high) else ""
 
 
+def _estimate_columns(groups: pd.DataFrame) -> dict[str, Any]:
+    """As sizes if there is a population, and otherwise as prevalences."""
+    sized = groups[["size", "sampling_high"]].notna().any(axis=None)
+    name, sampling, show = ("size", "sampling", people) if sized else ("prevalence", "prevalence_sampling", percent)
+    estimated, limited = groups[name].notna(), groups[f"{sampling}_high"].notna()
+
+    def interval(low: str, high: str, lacking: str = "") -> list[str]:
+        texts = [
+            f"under {show(upper)}" if lower == 0 and upper > 0 else span(lower, upper, show)
+            for lower, upper in zip(groups[low], groups[high], strict=True)
+        ]
+        return [text or lacking * shown for text, shown in zip(texts, estimated | limited, strict=True)]
+
+    lacking = np.where(limited & (groups.n_positive == 0), "none reported", "no estimate")
+    columns = {name.capitalize(): groups[name].map(show).where(estimated, lacking)}
+    if f"{name}_low_80" in groups:  # a folder of format 1 has none
+        columns["80% interval"] = interval(f"{name}_low_80", f"{name}_high_80")
+    known = groups.known_size.map(lambda size: f"{size:,.0f}" if size > 0 else "")
+    return columns | {
+        "95% interval": interval(f"{name}_low", f"{name}_high", "not measurable"),
+        "Sampling error only": interval(f"{sampling}_low", f"{sampling}_high"),
+        "Known": known if sized else groups.known_share.map(percent),
+    }
+
+
+def _marks(groups: pd.DataFrame) -> dict[str, pd.Series]:
+    """Each mark with its meaning, and the rows that bear it."""
+    reported = groups.n_positive > 0
+    return {
+        "* Rests on fewer than five positive answers.": groups.few_answers & reported,
+        "† Smaller, larger or far more bunched than every known group.": groups.get("outside_known", False) & reported,
+    }
+
+
+def marks_key(*tables: pd.DataFrame | None) -> str:
+    used = (key for table in tables if table is not None for key, rows in _marks(table).items() if rows.any())
+    return " ".join(sorted(set(used)))
+
+
 def size_table(groups: pd.DataFrame) -> pd.DataFrame:
     """Text columns, with the groups of unknown size first."""
     groups = groups.sort_values("known_share", key=pd.Series.notna, kind="stable")
-    table = pd.DataFrame({"Group": groups.label + np.where(groups.few_answers, " *", "")})
+    table = pd.DataFrame({"Group": groups.label})
+    for key, marked in _marks(groups).items():
+        table["Group"] += np.where(marked, f" {key[0]}", "")
     if "estimator" in groups:
         table["Estimator"] = groups.estimator
-    if groups["size"].notna().any():
-        name, show, known = "Size", number, groups.known_size.map(lambda size: f"{size:,.0f}" if size > 0 else "")
-        values = groups[["size", "size_low", "size_high", "sampling_low", "sampling_high"]]
-    else:
-        name, show, known = "Prevalence", percent, groups.known_share.map(percent)  # type: ignore[assignment]
-        values = groups.filter(regex="^prevalence")
-    if values.iloc[:, 0].notna().any():
-        table[name] = values.iloc[:, 0].map(show)
-        table["95% interval"] = [span(row[1], row[2], show) or "not measurable" for row in values.to_numpy()]
-        table["Sampling error only"] = [span(row[3], row[4], show) for row in values.to_numpy()]
-        table["Known"] = known
+    if groups[["prevalence", "prevalence_sampling_high"]].notna().any(axis=None):
+        table = table.assign(**_estimate_columns(groups))
     elif "tie_share" in groups:
         table["Share of ties"] = groups.tie_share.map(percent)
+        if "tie_share_low" in groups:
+            table["95% interval"] = list(map(span, groups.tie_share_low, groups.tie_share_high, repeat(percent)))
     if "overdispersion" in groups and (groups.overdispersion != 1).any():
-        table["Overdispersion"] = groups.overdispersion.map(number)
+        table["Overdispersion"] = groups.overdispersion.map(number).where(groups.n_positive > 0, "")
     return table
 
 
+def degrees_table(degrees: pd.DataFrame) -> pd.DataFrame:
+    """The domains' network sizes."""
+    own = degrees[1:]
+    return pd.DataFrame(
+        {
+            own.by.iloc[0]: own.level,
+            "Respondents": own.respondents.map("{:,}".format),
+            "Mean": own["mean"].map(number),
+            "Sampling interval": list(map(span, own.mean_low, own.mean_high)),
+            "Median": own["median"].map(number),
+            "Middle half": list(map(span, own.q25, own.q75)),
+        }
+    )
+
+
 def degree_sentence(fit: "Fit") -> str:
-    low, middle, high = fit.respondents.degree.quantile([0.25, 0.5, 0.75])
+    if fit.degrees is None:
+        weighted, (low, middle, high) = False, fit.respondents.degree.quantile([0.25, 0.5, 0.75])
+    else:
+        weighted, (low, middle, high) = fit.facts["weighted"], fit.degrees.loc[0, ["q25", "median", "q75"]]
     if fit.facts["relative_degrees"]:
         return (
-            "Degrees are relative: the middle half of respondents lie between "
-            f"{span(low, high).replace(' to ', ' and ')}."
+            f"Degrees are relative{fit.problem.scale.measured_on}: the middle half of "
+            f"{'the population' if weighted else 'respondents'} lie between {number(low)} and {number(high)}."
         )
     mean = fit.facts["mean_degree"]
     whose = "People in the population" if fit.facts["weighted"] else "Respondents"
     return (
-        f"{whose} know {number(mean['median'])} people on average (sampling interval "
-        f"{span(mean['low'], mean['high'])}). "
-        f"The median respondent knows {number(middle)}, and the middle half {span(low, high)}."
+        f"{whose} know {number(mean['median'])} people "
+        f"on average (sampling interval {span(mean['low'], mean['high'])}). The median "
+        f"{'person' if weighted else 'respondent'} knows {number(middle)}, and the middle half {span(low, high)}."
     )
 
 
@@ -77,7 +117,10 @@ def hold_out_sentence(fit: "Fit") -> str:
     sampling = found["sampling_intervals"]["held"]
     if "intervals" not in found:
         return f"{start} sampling error alone held {sampling}."
-    return f"{start} the 95% intervals held {found['intervals']['held']}, and sampling error alone {sampling}."
+    narrower = f", the 80% intervals {found['intervals_80']['held']}" if "intervals_80" in found else ""
+    return (
+        f"{start} the 95% intervals held {found['intervals']['held']}{narrower}, and sampling error alone {sampling}."
+    )
 
 
 def leading_effects(effects: pd.DataFrame, most: int) -> list[str]:

@@ -126,6 +126,14 @@ def groups_frame(groups: dict[str, GroupConfig], population: float | None) -> pd
     return pd.DataFrame(columns, pd.Index(list(groups), name="group"))
 
 
+def by_group(names: pd.Index, values: dict[str, float], wanted_for: str) -> np.ndarray:
+    """A config's numbers for some groups, with NaN for the others."""
+    result = np.full(len(names), np.nan)
+    for name, value in values.items():
+        result[group_position(names, name, wanted_for)] = value
+    return result
+
+
 def group_position(names: pd.Index, name: str, wanted_for: str) -> int:
     """Where a group that a config names stands."""
     found = [i for i, own in enumerate(names) if own == name] or [

@@ -180,11 +180,12 @@ def _replicate_names(sheet: Sheet, config: SurveyConfig) -> list[str]:
 
 
 def _design(sheet: Sheet, config: SurveyConfig) -> tuple[pd.DataFrame, np.ndarray | None]:
-    def weights(name: str, wanted_for: str) -> np.ndarray:
+    def weights(name: str, wanted_for: str, least: float = 0) -> np.ndarray:
         values = sheet.number_per_row(sheet.find(name, wanted_for))
-        if not (good := values >= 0).all() or not values.any():
+        if not (good := values >= least).all() or not values.any():
             advice = "Correct it, or leave the respondent out with survey.exclude."
-            raise InputError(f"{sheet.place(int(good.argmin()), name)}: a weight must be a positive number. {advice}")
+            wanted = "a number" if least else "a positive number"
+            raise InputError(f"{sheet.place(int(good.argmin()), name)}: a weight must be {wanted}. {advice}")
         return values
 
     design: dict[str, Any] = {}
@@ -198,7 +199,8 @@ def _design(sheet: Sheet, config: SurveyConfig) -> tuple[pd.DataFrame, np.ndarra
             )
             if (design[role] < 0).any():
                 raise InputError(f"{sheet.place(int(design[role].argmin()), name)}: the {role} is blank. Fill it in.")
-    replicates = [weights(name, "survey.replicate_weights") for name in _replicate_names(sheet, config)]
+    # Calibration can make a replicate weight negative.
+    replicates = [weights(name, "survey.replicate_weights", -np.inf) for name in _replicate_names(sheet, config)]
     if len(replicates) == 1:
         raise InputError("survey.replicate_weights: name at least two columns, or a pattern such as `repwt*`.")
     return pd.DataFrame(design), np.column_stack(replicates) if replicates else None

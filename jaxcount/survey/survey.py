@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -51,9 +52,13 @@ class Survey:
     def population(self) -> float | None:
         return self.config.population
 
-    @property
+    @cached_property
     def weights(self) -> np.ndarray:
-        return self.design["weight"].to_numpy() if "weight" in self.design else np.ones(len(self.ids))
+        if "weight" in self.design:
+            return self.design["weight"].to_numpy()
+        if self.replicate_weights is not None:
+            return np.maximum(self.replicate_weights.mean(1), 0)
+        return np.ones(len(self.ids))
 
     @property
     def known_shares(self) -> np.ndarray:

@@ -1,72 +1,131 @@
-"""Do sampling intervals cover, with clustering and with selection that is tied to the answers?
+"""Do sampling intervals cover, and are sizes unbiased, under the designs that surveys really have?
 
-A population of three regions is made once. Each survey draws clusters within regions, and then oversamples a kind of
-person who knows more of the hidden groups.
+A tenth of the people live in a town, where hidden groups are five times as common. Clusters differ in their hidden
+groups and in network size, and a quarter of people are outgoing: they know more people, and more of the hidden groups.
+Each row draws many surveys in its own way, and fits each with `jaxcount.fit`.
 """
 
 import argparse
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import jaxcount as jc
 
-CLUSTERS, PER_CLUSTER, PER_REGION, PER_SAMPLED_CLUSTER, POPULATION = 3000, 100, 20, 15, 3e6
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--surveys", type=int, default=60)
-arguments = parser.parse_args()
-
-generator = np.random.default_rng(0)
-cluster = np.repeat(np.arange(CLUSTERS), PER_CLUSTER)
-region = np.searchsorted([300, 1200], cluster, "right")
-outgoing = generator.random(len(cluster)) < 0.25
-known = generator.uniform(0.002, 0.01, 12)
-local = (
-    generator.gamma(3, 1 / 3, (CLUSTERS, 4))[cluster] * (np.array([3, 1, 0.6])[region] * (1 + 2 * outgoing))[:, None]
-)
-degree = np.exp(generator.normal(np.log(250), 0.6, len(cluster)))
-counts = generator.poisson(degree[:, None] * np.hstack([np.tile(known, (len(cluster), 1)), 0.002 * local]))
-names = [f"known_{k}" for k in range(12)] + [f"hidden_{k}" for k in range(4)]
-groups = dict(zip(names, [*(known * POPULATION), *[None] * 4], strict=True))
+POPULATION, RESPONDENTS = 1e7, 600
+REGIONS = pd.DataFrame({"share": [0.1, 0.3, 0.3, 0.3], "hidden": [5, 1, 1, 1]}, ["town", "east", "south", "west"])
+KNOWN, HIDDEN = np.geomspace(0.002, 0.01, 10), {"common": 0.001, "bunched": 0.001, "rare": 0.00002}
+OVERDISPERSION = np.array([*np.linspace(1.05, 2.5, len(KNOWN)), 1.5, 4, 2])
+NAMES = [*(f"known_{k}" for k in range(len(KNOWN))), *HIDDEN]
+OUTGOING, OUTGOING_DEGREE, OUTGOING_HIDDEN = 0.25, 1.5, 2
+MEAN_DEGREE = 300 * (1 + OUTGOING * (OUTGOING_DEGREE - 1))
+OUTGOING_LIFT = 1 + OUTGOING * OUTGOING_DEGREE * (OUTGOING_HIDDEN - 1) * 300 / MEAN_DEGREE
+RANGES = {0: "0", 1: "1", 2: "2-5", 6: "6-10", 11: "11+"}
 
 
-def true_sizes(rows: np.ndarray) -> np.ndarray:
-    return POPULATION * rows.mean() * counts[rows, 12:].sum(0) / counts[rows, :12].sum() * known.sum()
+class Row(NamedTuple):
+    clusters: int = 0
+    strata: bool = False
+    weights: bool = False  # the town is 40% of the sample, and the outgoing are three times as likely to be asked
+    ballot: bool = False  # hidden groups are asked of half, or with weights of 80% in the town and 40% elsewhere
+    ranges: bool = False
+    domains: bool = False
 
 
-nation, regions = true_sizes(region >= 0), np.concatenate([true_sizes(region == own) for own in range(3)])
-domains = {own: POPULATION * (region == own).mean() for own in range(3)}
-results = []
-for seed in range(arguments.surveys):
-    rows, weights = [], []
-    for own in range(3):
-        there = np.unique(cluster[region == own])
-        for picked in generator.choice(there, PER_REGION, replace=False):
-            chance = 1.0 + 3 * outgoing[picked * PER_CLUSTER : (picked + 1) * PER_CLUSTER]
-            people = generator.choice(PER_CLUSTER, PER_SAMPLED_CLUSTER, p=chance / chance.sum())
-            rows += list(picked * PER_CLUSTER + people)
-            weights += list(len(there) * chance.sum() / chance[people])
-    frame = pd.DataFrame(counts[rows], columns=names).assign(weight=weights, region=region[rows], cluster=cluster[rows])
-    design = {"weight": "weight", "stratum": "region", "cluster": "cluster"}
-    naive, fit = (
-        jc.fit(
-            jc.Survey.from_frame(frame, groups, population=POPULATION, covariates=["region"], **given),
-            draws=250,
-            seed=seed,
-            progress=False,
-        )
-        for given in ({}, design)
+ROWS = [
+    Row(),
+    Row(ballot=True, ranges=True, domains=True),
+    Row(4),
+    Row(4, ballot=True, ranges=True),
+    Row(8, strata=True),
+    Row(10, weights=True, ballot=True),
+    Row(20, strata=True, weights=True, ranges=True, domains=True),
+    Row(30, domains=True),
+    Row(30, strata=True, weights=True, ballot=True),
+    Row(100, strata=True, weights=True, ballot=True, ranges=True, domains=True),
+    Row(weights=True, ballot=True, domains=True),
+    Row(weights=True, ballot=True, ranges=True),
+]
+
+
+def draw_sample(row: Row, generator: np.random.Generator) -> pd.DataFrame:
+    """Who is asked. Without strata or domains, clusters are drawn from a nation in which the regions are mixed."""
+    sampled = np.array([0.4, 0.2, 0.2, 0.2]) if row.weights else REGIONS.share.to_numpy()
+    units = row.clusters or RESPONDENTS
+    cluster = np.arange(RESPONDENTS) * units // RESPONDENTS
+    if row.clusters and (row.strata or row.domains):
+        allotted = np.maximum(np.round(sampled * units), 2).astype(int)
+        region = np.repeat(np.arange(len(REGIONS)), allotted)[cluster] if units > 8 else cluster // 2
+        sampled = np.bincount(region) / RESPONDENTS
+    else:
+        region = generator.choice(len(REGIONS), RESPONDENTS, p=sampled)
+    chance = 0.5 if row.weights else OUTGOING
+    outgoing = generator.random(RESPONDENTS) < chance
+    weight = (REGIONS.share.to_numpy() / sampled)[region] * np.where(
+        outgoing, OUTGOING / chance, (1 - OUTGOING) / (1 - chance)
     )
-    by_region = fit.rescale(by="region", domains=domains)
-    parts = by_region.domains[by_region.domains.group.str.startswith("hidden")]
-    tables = {
-        "design ignored": (naive.groups[12:], nation),
-        "design given": (fit.groups[12:], nation),
-        "regions": (parts, regions),
+    return pd.DataFrame({"cluster": cluster, "region": REGIONS.index[region], "outgoing": outgoing, "weight": weight})
+
+
+def draw_survey(row: Row, generator: np.random.Generator) -> jc.Survey:
+    people = draw_sample(row, generator)
+    degree = 300 * generator.lognormal(-0.18, 0.6, RESPONDENTS) * np.where(people.outgoing, OUTGOING_DEGREE, 1)
+    degree *= generator.gamma(25, 1 / 25, RESPONDENTS)[people.cluster]
+    local = generator.gamma(6, 1 / 6, (RESPONDENTS, len(HIDDEN)))[people.cluster] * list(HIDDEN.values())
+    local *= (REGIONS.hidden[people.region].to_numpy() * np.where(people.outgoing, OUTGOING_HIDDEN, 1))[:, None]
+    mean = degree[:, None] * np.hstack([np.tile(KNOWN, (RESPONDENTS, 1)), local])
+    answers = pd.DataFrame(generator.negative_binomial(mean / (OVERDISPERSION - 1), 1 / OVERDISPERSION), columns=NAMES)
+    if row.ranges:
+        answers = answers.apply(pd.cut, bins=[*RANGES, np.inf], labels=list(RANGES.values()), right=False)
+    answers = answers.astype(str)
+    if row.ballot:
+        asked = np.where(people.region == "town", 0.8, 0.4) if row.weights else 0.5
+        answers.loc[generator.random(RESPONDENTS) > asked, list(HIDDEN)] = ""
+        answers.loc[generator.random(RESPONDENTS) > 0.5, NAMES[:3]] = ""
+    design = {
+        "weight": "weight" if row.weights or row.strata else None,
+        "stratum": "region" if row.strata or (row.clusters and row.domains) else None,
+        "cluster": "cluster" if row.clusters else None,
     }
-    result = {
-        name: ((table.sampling_low < truth) & (truth < table.sampling_high)).mean()
-        for name, (table, truth) in tables.items()
-    }
-    results.append(result | {"regions over nation": parts["size"].sum() / by_region.groups["size"][12:].sum()})
-print(pd.DataFrame(results).mean().round(3).to_string())
+    groups = dict(zip(NAMES, [*(KNOWN * POPULATION), *[None] * len(HIDDEN)], strict=True))
+    # The answers are known to be real, so the reader's questions about odd ones are answered in advance.
+    trusted = {"zeros": "real", "real_counts": list(range(20, 1000)), "answers_are_counts": True}
+    return jc.Survey.from_frame(answers.join(people), groups, population=POPULATION, **design, **trusted)
+
+
+def results(fit: jc.Fit) -> Iterator[tuple[str, float, float, float]]:
+    """Each quantity's kind, and its estimate and limits as multiples of the truth."""
+    by_region = POPULATION * REGIONS.share * REGIONS.hidden * OUTGOING_LIFT
+    tables = [fit.groups.assign(scale=by_region.sum(), kind="size")]
+    if fit.domains is not None:
+        tables.append(fit.domains.assign(scale=fit.domains.domain.map(by_region), kind="domain"))
+    for table in tables:
+        for own in table[table.group.isin(HIDDEN)].itertuples():
+            values = np.array([np.nan_to_num(own.size), own.sampling_low, own.sampling_high])
+            yield "rare" if own.group == "rare" else own.kind, *values / (own.scale * HIDDEN[own.group])
+    yield "degree", *fit.degrees.loc[0, ["mean", "mean_low", "mean_high"]] / MEAN_DEGREE
+
+
+def summary(row: Row, surveys: int, seed: int) -> dict[str, str]:
+    drawn = (draw_survey(row, np.random.default_rng([seed, ROWS.index(row), number])) for number in range(surveys))
+    by = {"by": "region", "domains": (POPULATION * REGIONS.share).to_dict()} if row.domains else {}
+    found = [own for fit in jc.fit_many(drawn, chains=2, draws=150, **by) for own in results(fit)]
+    table = pd.DataFrame(found, columns=["kind", "estimate", "low", "high"])
+    table["held"] = (table.low <= 1) & (table.high >= 1)
+    means = table.groupby("kind").mean()
+    cells = {kind: f"{100 * own.held:.0f} ({100 * (own.estimate - 1):+.0f})" for kind, own in means.iterrows()}
+    features = ", ".join(name for name, value in row._asdict().items() if value is True)
+    return {"clusters": str(row.clusters or ""), "with": features, **cells}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--surveys", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--rows", type=int, nargs="*", default=range(len(ROWS)))
+    arguments = parser.parse_args()
+    print("Per cent of sampling intervals that hold the truth, with the bias in per cent")
+    for index in arguments.rows:
+        print(summary(ROWS[index], arguments.surveys, arguments.seed), flush=True)

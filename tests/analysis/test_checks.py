@@ -91,3 +91,8 @@ def test_ranged_answers_cover_and_pass():
     groups, truth = fit.groups, simulation.groups
     assert ((groups.sampling_low < truth["size"]) & (truth["size"] < groups.sampling_high)).sum() >= 13
     assert not fit.check().verdicts.flagged.any()
+
+
+def test_ranges_are_not_tested_for_heaping():
+    survey = jc.simulate(respondents=300, groups=16, median_degree=900, ranges=[2, 5, 10], seed=1).survey
+    assert "heaping" not in set(jc.fit(survey, progress=False, draws=100).check().statistics.statistic)

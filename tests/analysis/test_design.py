@@ -3,21 +3,108 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import nbinom
 
 import jaxcount as jc
-from jaxcount.analysis.cells import CellInputs, draw_within
-from jaxcount.analysis.replicates import Replicates
-from jaxcount.model.answers import Answers
-from jaxcount.model.families import FAMILIES
-from tests.helpers import with_counts
+from jaxcount.analysis.sizes.ties import design_of
+from tests.analysis.designs import GROUPS, POPULATION, survey_frame
+
+WEIGHT, CLUSTERS = {"weight": "weight"}, {"stratum": "stratum", "cluster": "psu"}
+# Settings, then svyratio's estimate and standard error, and degf: survey 4.5, by scripts/peers/survey.R.
+BY_R = {
+    "simple": ({}, 4540.2622, 386.7816, 239),
+    "weights": (WEIGHT, 4432.6433, 372.8841, 239),
+    "strata": (WEIGHT | {"stratum": "stratum"}, 4432.6433, 373.9857, 236),
+    "four_clusters": ({"cluster": "four"}, 4540.2622, 419.5720, 3),
+    "clusters_in_strata": (WEIGHT | CLUSTERS, 4432.6433, 466.4491, 20),
+    "ids_afresh": (WEIGHT | CLUSTERS | {"cluster": "afresh"}, 4432.6433, 466.4491, 20),
+    "clusters_across_strata": (WEIGHT | CLUSTERS | {"stratum": "crossing", "nest": False}, 4432.6433, 434.0410, 23),
+    "zero_weights": ({"weight": "some_zero"} | CLUSTERS, 4563.8865, 548.2088, 19),
+    "jackknife_factors": (WEIGHT | {"replicate_weights": "jk_*"}, 4432.6433, 436.0680, 23),
+    "stratified_jackknife": (WEIGHT | {"replicate_weights": "jkn_*"}, 4432.6433, 464.7037, 20),
+    "fay_with_a_negative": (
+        WEIGHT | {"replicate_weights": "fay_*", "replicate_scale": 1 / 7.84},
+        4432.6433,
+        462.8198,
+        13,
+    ),
+    "bootstrap_in_thousands": (
+        WEIGHT | {"replicate_weights": "boot_*", "replicate_scale": 1 / 79},
+        4432.6433,
+        423.1086,
+        23,
+    ),
+}
 
 
-def spread(survey, values, count=20_000):
-    return Replicates(survey, count, np.random.default_rng(0)).totals(values[:, None]).std()
+def designed(frame=None, **design):
+    return jc.Survey.from_frame(survey_frame() if frame is None else frame, GROUPS, population=POPULATION, **design)
 
 
-def test_the_bootstrap_and_jackknife_weights_give_the_textbook_variance(simulated):
+def hidden(survey):
+    return jc.scaleup(survey).groups.iloc[5]
+
+
+def spread(survey, values):
+    return np.sqrt(design_of(survey)[0].covariance(values[:, None]).item())
+
+
+@pytest.mark.parametrize("name", BY_R)
+def test_standard_errors_are_those_of_rs_survey_package(name):
+    design, size, error, freedom = BY_R[name]
+    found = hidden(designed(**design))
+    assert [found["size"], found.standard_error] == pytest.approx([size, error], rel=1e-6)
+    assert 0.6 * freedom < found.degrees_of_freedom < freedom + 1e-6
+
+
+@pytest.mark.parametrize("name", ["fay_with_a_negative", "bootstrap_in_thousands"])
+def test_the_replicates_scale_is_worked_out(name):
+    design, _, error, _ = BY_R[name]
+    assert hidden(designed(**design | {"replicate_scale": None})).standard_error == pytest.approx(error, rel=0.01)
+
+
+def test_replicates_of_another_weight_lend_their_factors():
+    frame = survey_frame()
+    frame["raked"] = frame.weight * np.where(frame.index % 2, 0.7, 1.3)
+    linearised = hidden(designed(frame, weight="raked", **CLUSTERS))
+    survey = designed(frame, weight="raked", replicate_weights="jkn_*")
+    assert hidden(survey).standard_error == pytest.approx(linearised.standard_error, rel=0.02)
+    assert "another weight" in " ".join(jc.scaleup(survey).notes)
+
+
+def test_a_fit_has_the_same_design_as_the_classical_estimators():
+    design, size, error, _ = BY_R["zero_weights"]
+    fit, frame = jc.fit(designed(**design), progress=False, draws=100), survey_frame()
+    found = fit.groups.iloc[5]
+    assert [found["size"], found.standard_error] == pytest.approx([size, error], rel=0.005)
+    assert (found.n_answered, found.n_positive) == (153, ((frame.some_zero > 0) & (frame.hidden > 0)).sum())
+    assert "87 respondents have a weight of 0" in " ".join(fit.notes)
+
+
+def test_four_clusters_give_three_degrees_of_freedom():
+    found = hidden(designed(cluster="four"))
+    assert found.degrees_of_freedom == pytest.approx(3)
+    assert found.sampling_high - found.sampling_low == pytest.approx(2 * 3.182 * found.standard_error, rel=0.04)
+
+
+def test_cluster_ids_that_recur_across_strata_are_pointed_out():
+    design = {"stratum": "crossing", "cluster": "psu"}
+    assert "makes 96 clusters" in jc.scaleup(designed(**design)).notes[0]
+    assert not jc.scaleup(designed(**design, nest=True)).notes
+
+
+@pytest.mark.parametrize("design", [CLUSTERS, {"replicate_weights": "jkn_*"}])
+def test_a_domains_freedom_is_that_of_the_quadratic_form(design):
+    frame = survey_frame()
+    rows = np.flatnonzero(frame.psu.isin([1, 2, 4, 20]) & (frame.index % 7 > 0))
+    own = design_of(designed(**WEIGHT, **design))[0].within(rows)
+    form = own.covariance(np.eye(len(rows)) - own.weights / own.weights.sum())
+    found = own.freedom(np.ones(len(rows), bool))
+    assert found.degrees == pytest.approx(np.trace(form) ** 2 / (form**2).sum())
+    assert found.inflation == pytest.approx(own.weights @ own.weights / np.trace(form))
+    assert np.isnan(own.freedom(frame.psu[rows].to_numpy() == 4).degrees)
+
+
+def test_clusters_and_jackknife_weights_give_the_textbook_variance(simulated):
     generator = np.random.default_rng(0)
     design = pd.DataFrame(
         {"weight": generator.uniform(1, 3, 300), "stratum": np.arange(300) // 100, "cluster": np.arange(300) // 20 % 5}
@@ -25,74 +112,17 @@ def test_the_bootstrap_and_jackknife_weights_give_the_textbook_variance(simulate
     values = generator.poisson(3, 300) + 2.0 * design.cluster.to_numpy()
     totals = (design.weight * values).groupby([design.stratum, design.cluster]).sum()
     expected = np.sqrt((5 * totals.groupby("stratum").var()).sum())
-    assert spread(replace(simulated.survey, design=design), values) == pytest.approx(expected, rel=0.02)
+    assert spread(replace(simulated.survey, design=design), values) == pytest.approx(expected)
     stratum, cluster = design.stratum.to_numpy(), design.cluster.to_numpy()
     factors = np.array([np.where(stratum == s, (cluster != c) * 5 / 4, 1) for s in range(3) for c in range(5)]).T
     jackknife = replace(
         simulated.survey, design=design[["weight"]], replicate_weights=factors * design[["weight"]].to_numpy()
     )
-    assert spread(jackknife, values) == pytest.approx(expected, rel=0.03)
+    assert spread(jackknife, values) == pytest.approx(expected)
 
 
 def test_strata_of_one_cluster_still_vary(simulated):
     design = pd.DataFrame({"stratum": np.arange(300) // 30, "cluster": 0})
     survey, values = replace(simulated.survey, design=design), np.arange(300) // 30 * 1.0
-    assert spread(survey, values) == pytest.approx(30 * np.sqrt(10 * np.var(range(10), ddof=1)), rel=0.03)
-    assert "10 strata of a single cluster" in Replicates(survey, 2, np.random.default_rng(0)).notes[0]
-
-
-def test_ranged_answers_are_filled_in_from_their_own_range():
-    count = 20_000
-    low, high = np.repeat(np.float32([[2, 11, 0], [5, np.inf, np.inf]]), count, axis=1)
-    inputs = CellInputs(np.ones(3 * count), np.full(3 * count, 3 * np.log(6) / 5), np.full(3 * count, np.log(6)))
-    drawn = draw_within(FAMILIES["negative_binomial"], Answers(low, high), inputs, np.random.default_rng(0)).reshape(
-        3, -1
-    )
-
-    for own, ends in zip(drawn, ((2, 5), (11, 2000), (0, 2000)), strict=True):
-        mean = nbinom(0.6, 1 / 6).expect(lb=ends[0], ub=ends[1], conditional=True)
-        assert own.min() == ends[0] and own.mean() == pytest.approx(mean, abs=4 * own.std() / np.sqrt(count))
-
-
-@pytest.fixture(scope="module")
-def two_regions(simulated):
-    """A hidden group is five times as common in the small, oversampled town."""
-    generator, town = np.random.default_rng(1), np.arange(300) % 2 == 0
-    shares = np.tile(simulated.groups.prevalence, (300, 1))
-    shares[:, -1] = np.where(town, 0.01, 0.002)
-    counts = generator.poisson(np.exp(generator.normal(np.log(np.where(town, 500, 300)), 0.5))[:, None] * shares)
-    region = pd.Series(pd.Categorical(np.where(town, "town", "country")), name="region")
-    return with_counts(simulated.survey, counts).keeping({"region": region}), town
-
-
-def test_weights_make_sizes_describe_the_population(two_regions):
-    survey, town = two_regions
-    truth = 1e7 * (0.1 * 500 * 0.01 + 0.9 * 300 * 0.002) / (0.1 * 500 + 0.9 * 300)
-    weighted = replace(survey, design=pd.DataFrame({"weight": np.where(town, 1.0, 9.0), "stratum": town * 1}))
-    naive, fit = (jc.fit(own, progress=False) for own in (survey, weighted))
-    assert (
-        fit.groups.sampling_low.iloc[-1]
-        < truth
-        < fit.groups.sampling_high.iloc[-1]
-        < naive.groups.sampling_low.iloc[-1]
-    )
-    assert (
-        fit.facts["mean_degree"]["low"]
-        < 320 * np.exp(0.125)
-        < fit.facts["mean_degree"]["high"]
-        < naive.facts["mean_degree"]["low"]
-    )
-
-
-def test_regional_sizes_cover_and_add_up(two_regions):
-    fit = jc.fit(two_regions[0], by="region", domains={"town": 1e6, "country": 9e6}, progress=False)
-    own = fit.domains[fit.domains.group == "hidden_2"].set_index("domain")
-    truth = pd.Series({"country": 18_000, "town": 10_000})
-    assert ((own.sampling_low < truth) & (truth < own.sampling_high)).all()
-    assert own["size"].sum() == pytest.approx(fit.groups["size"].iloc[-1], rel=0.01)
-
-
-def test_a_filter_does_not_pass_for_a_regional_size(simulated):
-    frame = simulated.to_frame().assign(region=["north"] * 290 + ["south"] * 10)
-    survey = jc.Survey.from_frame(frame, simulated.survey.groups.known_size, population=1e7, where={"region": "north"})
-    assert "not sizes for that part" in " ".join(jc.scaleup(survey).notes)
+    assert spread(survey, values) == pytest.approx(30 * np.sqrt(10 * np.var(range(10), ddof=1)))
+    assert "10 strata of a single cluster" in " ".join(design_of(survey)[1])

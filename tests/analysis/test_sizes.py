@@ -6,10 +6,11 @@ import pytest
 from scipy import stats
 
 import jaxcount as jc
-from jaxcount.analysis.reporting_error import error_quantiles
 from jaxcount.analysis.scaling import Scale
-from jaxcount.analysis.sizes import Shares
-from jaxcount.config.schema import ScalingConfig
+from jaxcount.analysis.sizes.bias import draw_bias
+from jaxcount.analysis.sizes.reporting_error import error_quantiles
+from jaxcount.analysis.sizes.shares import Shares
+from jaxcount.config.schema import Bias, ScalingConfig
 from tests.helpers import with_counts, with_known
 
 INTERVAL = ["size", "size_low", "size_high", "sampling_low", "sampling_high"]
@@ -32,13 +33,13 @@ def test_learned_intervals_cover_whether_or_not_errors_grow_with_overdispersion(
     assert held / trials == pytest.approx(0.95, abs=3 * np.sqrt(0.95 * 0.05 / trials))
 
 
-@pytest.mark.parametrize("rule", ["pooled", "mean_ratio"])
+@pytest.mark.parametrize("rule", ["pooled", "mean_ratio", "median"])
 def test_a_known_size_touches_neither_its_own_estimate_nor_its_interval(fitted, rule):
     sizes = fitted.survey.groups.known_size * np.where(np.arange(16) == 3, 3, 1)
     before = fitted.rescale(rule=rule).groups
     after = jc.fit(with_known(fitted.survey, sizes), rule=rule, progress=False).groups
     np.testing.assert_allclose(after.loc[3, INTERVAL].astype(float), before.loc[3, INTERVAL].astype(float), rtol=1e-4)
-    assert abs(after["size"][0] / before["size"][0] - 1) > 0.02
+    assert (abs(after["size"][0] / before["size"][0] - 1) > 0.02) == (rule != "median")  # which one size hardly moves
 
 
 def test_a_tiny_hidden_group_is_covered_and_sizes_follow_the_reports(simulated):
@@ -91,12 +92,71 @@ def test_bias_factors_denominators_and_uncertain_sizes(fitted):
 
 @pytest.mark.parametrize(
     ("rule", "likeness", "size"),
-    [("correlation", 1, 228.571), ("correlation_squared", 1, 210.526), ("correlation", 0, 200)],
+    [("correlation", 1, 228.571), ("correlation_squared", 1, 210.526), ("correlation", 0, 200), ("median", 0, 200)],
 )
-def test_correlation_rules(rule, likeness, size):
+def test_correlation_and_median_rules(rule, likeness, size):
     groups = pd.DataFrame(
         {"known_share": [0.001, 0.001, 0.002, np.nan], "known_size": 1.0, "size_sd": np.nan, "kind": ""}
     )
     correlation = np.tile(likeness * np.array([0.6, 0.2, -0.3, 1]), (1, 4, 1))
-    shares = Shares(np.array([[0.02, 0.01, 0.06, 0.004]]), Scale.checked(groups, ScalingConfig(rule=rule)), correlation)
-    assert 1e6 * shares.prevalence(3)[0] == pytest.approx(size, abs=1e-3)
+    ties = np.array([0.02, 0.01, 0.6 if rule == "median" else 0.06, 0.004])
+    scale = Scale.checked(groups, ScalingConfig(rule=rule))
+    degree, draws = Shares(ties, ties[None], scale, None if rule == "median" else correlation).degree(3)
+    assert 1e6 * ties[3] / np.array([degree, *draws]) == pytest.approx(size, abs=1e-3)
+
+
+def test_a_known_size_stays_out_of_its_own_classical_interval(simulated):
+    counts = simulated.survey.answers.low.copy()
+    counts[np.random.default_rng(0).random(counts.shape) < 0.2] = np.nan
+    survey = with_counts(simulated.survey, counts)
+    sizes = survey.groups.known_size * np.where(np.arange(16) == 3, 4, 1)
+    before, after = (jc.scaleup(own).groups.set_index("group") for own in (survey, with_known(survey, sizes)))
+    np.testing.assert_allclose(after.loc["known_4", INTERVAL], before.loc["known_4", INTERVAL], rtol=1e-9)
+    assert (after.loc["known_1", "size"].to_numpy() > 1.02 * before.loc["known_1", "size"].to_numpy()).all()
+
+
+@pytest.mark.parametrize("positive", [0, 1, 3])
+def test_no_size_comes_from_the_prior(simulated_with_covariates, positive):
+    survey = simulated_with_covariates.survey
+    counts = survey.answers.low.copy()
+    counts[:, -1] = np.arange(300) < positive
+    fit = jc.fit(with_counts(survey, counts), progress=False, **simulated_with_covariates.model)
+    own, per_report = fit.groups.iloc[-1], 1e7 / (300 * fit.facts["mean_degree"]["median"])
+    poisson_limit = stats.gamma.ppf(0.975, positive + 1) * per_report
+    assert poisson_limit < own.size_high < 4 * poisson_limit
+    if positive:
+        assert own["size"] == pytest.approx(positive * per_report, rel=0.02)
+    else:
+        assert np.isnan(own[["size", "prevalence"]].astype(float)).all() and own.size_low == 0
+        assert "none reported" in repr(fit) and "None reported in hidden_2" in " ".join(fit.notes)
+        assert "upper limit" in [line.get_label() for line in jc.figures.sizes(fit).axes[0].lines]
+
+
+def test_groups_beyond_the_known_ones_are_marked_and_reached(simulated):
+    """People report the square root of a share, as on real surveys."""
+    generator, true = np.random.default_rng(2), np.array([*np.geomspace(2e4, 8e4, 13), 4e4, 1e3, 2e6])
+    counts = generator.poisson(generator.lognormal(6, 0.5, (300, 1)) * np.sqrt(true * 4e4) / 1e7)
+    survey = with_known(with_counts(simulated.survey, counts), [*true[:13], *[np.nan] * 3])
+    for groups in (jc.fit(survey, progress=False).groups[13:], jc.scaleup(survey).groups[13:16]):
+        assert groups.outside_known.tolist() == [False, True, True]
+        assert ((groups.size_low < true[13:]) & (true[13:] < groups.size_high)).all()
+        assert groups.size_high[13] < 4 * groups.size_low[13]
+        nested = ["size_low", "size_low_80", "size_low_50", "size", "size_high_50", "size_high_80", "size_high"]
+        assert (np.diff(groups[nested]) >= 0).all()
+
+
+def test_the_narrower_intervals_hold_their_share(simulated):
+    generator, sizes, held = np.random.default_rng(3), np.geomspace(2e4, 1e5, 16), []
+    for _ in range(25):
+        counts = generator.poisson(800 * sizes / 1e7 * generator.lognormal(0, 0.4, 16), (300, 16))
+        groups = jc.scaleup(with_known(with_counts(simulated.survey, counts), sizes)).groups[:16]
+        held += [(groups[f"size_low{end}"] < sizes) & (sizes < groups[f"size_high{end}"]) for end in ("_50", "_80")]
+    for level, found in zip((0.5, 0.8), np.reshape(held, (25, 2, 16)).mean((0, 2)), strict=True):
+        assert found == pytest.approx(level, abs=3 * np.sqrt(level * (1 - level) / 400))
+
+
+@pytest.mark.parametrize(("low", "high"), [(0.3, 1), (0.05, 0.4), (0.9, 1)])
+def test_a_rate_given_as_a_range_has_its_median_in_the_middle(low, high):
+    draws = draw_bias(Bias(transmission_rate={"low": low, "high": high}), 100_000)
+    np.testing.assert_allclose(np.quantile(draws, (0.025, 0.5, 0.975)), [low, (low + high) / 2, high], rtol=0.02)
+    assert draws.max() <= 1

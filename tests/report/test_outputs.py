@@ -87,8 +87,14 @@ def test_a_write_clears_what_a_killed_run_left_and_nothing_else(fitted, tmp_path
 
 
 @pytest.mark.parametrize("folder", sorted(RELEASED.glob("format-*")), ids=lambda path: path.name)
-def test_runs_of_every_released_format_open_whole(folder):
+def test_runs_of_every_released_format_open_whole(folder, tmp_path):
     fit = jc.load(folder)
+    pd.testing.assert_frame_equal(fit.groups, folders.read_table(folder / "groups.csv"))
+    assert fit.facts["mean_degree"] == json.loads((folder / "run.json").read_text())["mean_degree"]
+    fit.report(tmp_path / "report.html")
+    assert f"{fit.facts['mean_degree']['median']:.0f} people on average" in (tmp_path / "report.html").read_text(
+        "utf-8"
+    )
     again = fit.rescale()
     np.testing.assert_allclose(again.groups["size"], fit.groups["size"], rtol=0.05)
     np.testing.assert_allclose(again.effects.effect, fit.effects.effect, atol=1e-4)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import jaxcount as jc
+from tests.helpers import with_known
 
 
 @pytest.mark.parametrize("family", ["lognormal", "correlated", "barrier"])
@@ -19,6 +20,13 @@ def test_each_family_recovers_its_truth_and_reports(family, tmp_path):
         assert (np.abs(draws.mean((0, 1)) - true)[apart] / draws.std((0, 1))[apart]).max() < 3.5
         assert draws.mean((0, 1))[apart & (true > 0)].mean() > 0.45
         assert fit.rescale(rule="correlation").groups["size"].notna().all()
+    if family == "barrier":
+        doubled = with_known(simulation.survey, simulation.survey.groups.known_size * [2, *[1] * 7])
+        again, columns = (
+            jc.fit(doubled, family=family, draws=600, progress=False).groups,
+            groups.filter(regex="^size_[lh]"),
+        )
+        np.testing.assert_allclose(again.loc[0, list(columns)].astype(float), columns.loc[0], rtol=1e-3)
     fit.save(tmp_path / "run", report=True)
     assert fit.check().verdicts.flagged.sum() == 0
     assert jc.load(tmp_path / "run").posterior.equals(fit.posterior)

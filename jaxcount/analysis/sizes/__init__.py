@@ -1,0 +1,1 @@
+"""From answers and draws to sizes, network sizes and their intervals."""

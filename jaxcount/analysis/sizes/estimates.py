@@ -1,0 +1,176 @@
+"""The tables of groups and of domains, from a survey and its posterior."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxcount.analysis.reported import Renormaliser
+from jaxcount.analysis.scaling import Scale
+from jaxcount.analysis.sizes import notes
+from jaxcount.analysis.sizes.bias import bias_by_group
+from jaxcount.analysis.sizes.degrees import EVERYONE, Networks
+from jaxcount.analysis.sizes.domains import Domains, find_domains
+from jaxcount.analysis.sizes.filling import Filling, Leaning
+from jaxcount.analysis.sizes.nation import Modelled, Nation
+from jaxcount.analysis.sizes.plausibility import require_prevalences
+from jaxcount.analysis.sizes.regions import Region, Regions, poststratified
+from jaxcount.analysis.sizes.reporting_error import interval_score
+from jaxcount.analysis.sizes.tables import Uncertainty, describe_groups, share_columns, within_nation
+from jaxcount.analysis.sizes.ties import Ties, design_of
+from jaxcount.config.schema import Config
+from jaxcount.errors import InputError
+from jaxcount.sampling.recording import Draws
+from jaxcount.survey.groups import by_group
+from jaxcount.survey.survey import Survey
+
+_INFLUENTIAL = 3
+
+
+class Estimates(NamedTuple):
+    groups: pd.DataFrame
+    domains: pd.DataFrame | None
+    networks: list[Networks]
+    facts: dict[str, Any]
+    notes: list[str]
+
+
+def check_settings(survey: Survey, config: Config, scale: Scale) -> Domains | None:
+    """Everything that could be wrong with the estimates' settings, before any sampling."""
+    bias_by_group(survey.groups, config.estimates)
+    by_group(survey.groups.index, config.estimates.denominators, "estimates.denominators")
+    if config.estimates.denominators and survey.population is None:
+        raise InputError("estimates.denominators needs survey.population. Add it.")
+    if scale.rule.startswith("correlation") and config.model.family != "correlated":
+        raise InputError(f"scaling.rule {scale.rule} needs model.family: correlated. Change one of them.")
+    return find_domains(survey, config.estimates, scale)
+
+
+def _modelled(survey: Survey, scale: Scale, reported: Draws, held_out: Draws | None) -> Modelled:
+    draws = reported | (held_out or {})
+    return Modelled(
+        ties=np.exp(reported["log_total"].astype(float)) / len(survey.ids),
+        prevalence=draws["prevalence"].astype(float),
+        overdispersion=draws.get("overdispersion_without", np.median(reported["overdispersion"].astype(float), 0)),
+        correlation=reported["correlation"] if scale.rule.startswith("correlation") else None,
+        anchored=held_out is not None,
+    )
+
+
+def _leaning(renormaliser: Renormaliser, raw: Draws) -> Leaning | None:
+    if not raw["group_effect"].size:
+        return None
+    effects = np.median(raw["group_effect"], 0)
+    return Leaning(renormaliser.design.x, effects - np.median(effects, 0))
+
+
+@np.errstate(invalid="ignore", divide="ignore")  # what cannot be estimated comes out as NaN, and the notes say why
+def estimate(
+    survey: Survey, config: Config, renormaliser: Renormaliser, raw: Draws, reported: Draws, held_out: Draws | None
+) -> Estimates:
+    """From the raw and the reported draws with chains pooled, and those of the refits if the family needs them."""
+    scale = Scale.checked(survey.groups, config.scaling)
+    domains, (design, design_notes) = check_settings(survey, config, scale), design_of(survey)
+    model, filling = _modelled(survey, scale, raw | reported, held_out), Filling(survey, _leaning(renormaliser, raw))
+    counts = filling.ranges()
+    ties = uncut = Ties.of(survey, filling.gaps(counts), design)
+    if domains is not None:
+        # The domains add their populations, and who was asked in each.
+        ties = Ties.of(
+            survey, filling.gaps(counts, domains.codes, across_domains=True), poststratified(design, domains)
+        )
+    nation = Nation(scale, model, ties, uncut, survey.has_design, config.estimates.replicates)
+    prevalence, regions = nation.prevalence, list[Region]()
+    if domains is not None:
+        local = filling.gaps(filling.ranges(domains.codes), domains.codes)
+        prevalence, regions = Regions(survey, domains, nation, local, design).matched()
+
+    uncertainty = Uncertainty.of(prevalence, nation.shares, model.overdispersion, config.estimates)
+    denominators = by_group(survey.groups.index, config.estimates.denominators, "estimates.denominators")
+    rows = uncertainty.rows(prevalence, ties.tally.positive)
+    require_prevalences(rows[:, 0], scale, survey.population, denominators, config)
+    sizes = uncertainty.table(rows, prevalence, survey.population, denominators)
+    table = pd.concat([describe_groups(scale, ties.tally.answered, ties.tally.positive), sizes], axis=1)
+    for name in filter(None, ["overdispersion", renormaliser.family.parameter_name]):
+        quantiles = np.quantile(reported[name].astype(float), (0.5, 0.025, 0.975), axis=0)
+        table[[name, f"{name}_low", f"{name}_high"]] = quantiles.T
+    table = table.assign(
+        **share_columns(nation.tie_shares()),
+        scale_pull=np.nan if model.anchored or model.correlation is not None else nation.shares.pull(),
+        size_without_top_respondents=table["size"] * _without_influential(survey, scale),
+    )
+
+    everyone = Networks(EVERYONE, EVERYONE, slice(None), ties.tally, *nation.mean_degree())
+    networks = [everyone, *(_networks(region, str(config.estimates.by), everyone) for region in regions)]
+    discord = notes.discord(nation.shares, table, table.overdispersion.to_numpy())
+    said = [*design_notes, *notes.size_notes(survey, scale, table, everyone.mean)]
+    domain_table = None
+    if domains is not None:
+        domain_table = _domain_table(domains, regions, uncertainty, rows, config)
+        said += notes.domain_notes(domains, regions, scale)
+    facts = {
+        "relative_degrees": scale.relative,
+        "weighted": survey.has_design,
+        "hold_out": _hold_out(table, survey.population),
+        "discord": discord,
+    }
+    return Estimates(table, domain_table, networks, facts, said)
+
+
+def _networks(region: Region, by: str, everyone: Networks) -> Networks:
+    domain = region.domain
+    return Networks(by, domain.name, domain.rows, region.tally, everyone.mean * region.degree, region.degree_variance)
+
+
+def _domain_table(
+    domains: Domains, regions: list[Region], uncertainty: Uncertainty, national: np.ndarray, config: Config
+) -> pd.DataFrame:
+    tables = []
+    for region, share in zip(regions, domains.share, strict=True):
+        domain, positive = region.domain, region.tally.positive * region.asked
+        rows = uncertainty.rows(region.prevalence, positive)
+        if domains.are_parts:
+            rows = within_nation(rows, national, share)
+        if not np.isnan(domain.denominators).all():
+            place = f"estimates.domains.{domain.name}"
+            require_prevalences(rows[:, 0], domain.scale, domain.population, domain.denominators, config, place)
+        sizes = uncertainty.table(rows, region.prevalence, domain.population, domain.denominators)
+        table = pd.concat([describe_groups(domain.scale, region.tally.answered, positive), sizes], axis=1)
+        if not domain.own_sizes:
+            table[["known_size", "known_share"]] = np.nan
+        table.insert(0, "domain", domain.name)
+        tables.append(table.assign(**share_columns(region.tie_shares), own_known_sizes=domain.own_sizes))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _without_influential(survey: Survey, scale: Scale) -> np.ndarray:
+    """The factor by which each group's plain scale-up estimate changes without its few largest weighted answers."""
+    counts, answered, weights = survey.answers.rough_counts(), survey.answers.answered, survey.weights
+    ties = (counts @ scale.members.astype(np.float32)) * weights
+    factors = np.full(counts.shape[1], np.nan)
+    for group in range(len(factors)):
+        weighted, network = counts[:, group] * weights, ties * answered[:, group]
+        top = np.argpartition(-weighted, min(_INFLUENTIAL, len(weighted) - 1))[:_INFLUENTIAL]
+        if weighted.any() and network.sum() > network[top].sum():
+            factors[group] = (1 - weighted[top].sum() / weighted.sum()) / (1 - network[top].sum() / network.sum())
+    return np.maximum(factors, 0)
+
+
+def _hold_out(table: pd.DataFrame, population: float | None) -> dict[str, Any] | None:
+    """How the intervals did on the known groups."""
+    known = table[table.known_share.notna() & table.prevalence.notna() & table.prevalence_sampling_low.notna()]
+    truth = (known.known_share if population is None else known.known_size / known.denominator).to_numpy()
+    if known.empty:
+        return None
+    found: dict[str, Any] = {"groups": len(known)}
+    for name, columns, level in (
+        ("intervals", "prevalence_{}", 0.95),
+        ("intervals_80", "prevalence_{}_80", 0.8),
+        ("intervals_50", "prevalence_{}_50", 0.5),
+        ("sampling_intervals", "prevalence_sampling_{}", 0.95),
+    ):
+        low, high = (known[columns.format(end)].to_numpy() for end in ("low", "high"))
+        if not np.isnan(low).any():
+            held = int(((low <= truth) & (truth <= high)).sum())
+            found[name] = {"held": held, "score": interval_score(low, high, truth, level)}
+    return found

@@ -1,0 +1,133 @@
+"""Results that cannot be right, which stop a run, and the known size that disagrees with all the others."""
+
+import numpy as np
+from scipy.special import stdtrit
+
+from jaxcount.analysis.scaling import Scale
+from jaxcount.analysis.sizes.bias import bias_by_group, median_biases
+from jaxcount.analysis.sizes.domains import Domains
+from jaxcount.analysis.sizes.shares import Shares
+from jaxcount.config.schema import Config
+from jaxcount.errors import InputError, listing
+from jaxcount.model.answers import Answers
+from jaxcount.survey.groups import by_group
+from jaxcount.survey.survey import Survey
+
+_MOST_DEGREE = 5_000  # on average; surveys find 100 to 700 acquaintances
+_MOST_DEGREE_BY_ONE, _MOST_OVER_OTHERS = 20_000, 200  # real groups are over-reported up to 15 times
+_REPORTS_DUE = 30
+_THOUSANDS = "A size such as 62.000, or one given in thousands, is read as 62: write it as 62000."
+
+
+def _mean_answers(answers: Answers, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rough weighted means, and how many people with a weight answered."""
+    asked = answers.answered & (weights > 0)[:, None]
+    total, people = (np.einsum("i,ik->k", weights, values) for values in (answers.rough_counts(), asked))
+    return total / np.maximum(people, 1e-300), asked.sum(0)
+
+
+def require_possible(survey: Survey, config: Config, scale: Scale, domains: Domains | None = None) -> None:
+    """Judged on plain scale-up estimates, so that no time is spent on sampling first."""
+    names, weights = survey.groups.index, survey.weights
+    mean, answered = _mean_answers(survey.answers, weights)
+    if not answered.all():
+        raise InputError(
+            f"survey.weight: everyone who answered about {listing(names[answered == 0])} has a weight of 0. Check the "
+            "weights, or take the group out of survey.groups."
+        )
+    if not mean[scale.members].any():
+        raise InputError(
+            f"Nobody with a weight knows anyone in the groups that set the scale ({listing(names[scale.members])}). "
+            "Check their columns, or name others under scaling.groups."
+        )
+    if scale.relative:
+        return
+    degree = _believable_degree(mean, answered, scale, "survey.groups", config)
+    denominators = by_group(names, config.estimates.denominators, "estimates.denominators")
+    bias = median_biases(survey.groups, config.estimates)
+    require_prevalences(mean / degree / bias, scale, survey.population, denominators, config)
+    for domain in domains.each if domains else ():
+        mean, answered = _mean_answers(survey.answers.rows(domain.rows), weights[domain.rows])
+        if domain.own_sizes and mean[domain.scale.members].any():
+            _believable_degree(mean, answered, domain.scale, f"estimates.domains.{domain.name}", config)
+
+
+def _believable_degree(mean: np.ndarray, answered: np.ndarray, scale: Scale, place: str, config: Config) -> float:
+    names, members = scale.groups.index, scale.members & (answered > 0)
+    reported = members & (mean > 0)
+    degree, implied = mean[members].sum() / scale.known[members].sum(), mean / scale.known
+    usual = np.quantile(implied[reported], 0.25)
+    alone = (implied > max(_MOST_DEGREE_BY_ONE, _MOST_OVER_OTHERS * usual)) & (mean * answered >= 3)
+    if alone.any():
+        raise InputError(
+            f"{place}: the known size of {listing(names[alone])} is too small for the answers. By it people would know "
+            f"{implied[alone].min():,.0f} others on average, and by other groups about {usual:,.0f}. {_THOUSANDS}"
+        )
+    if degree > _MOST_DEGREE:
+        raise InputError(
+            f"{place}: by these known sizes people would know {degree:,.0f} others on average, which is beyond belief. "
+            f"{_THOUSANDS} If the sizes are right, check the population."
+        )
+    overlap = np.nansum(scale.known) > 1.05
+    if mean.sum() > degree * (1 if overlap else 2) and not config.scaling.overlapping:
+        raise InputError(
+            f"{place}: by these known sizes people would know {degree:.3g} others on average, yet they report "
+            f"{mean.sum():.3g}. A share is a fraction, so write 0.62% as 0.0062; if you gave sizes, check the "
+            "population. If most people really belong to several of the groups, set scaling.overlapping: true."
+        )
+    due = scale.known * np.median(implied[reported]) * answered
+    if (silent := (mean == 0) & (due >= _REPORTS_DUE)).any():
+        raise InputError(
+            f"{place}: nobody knows anyone in {listing(names[silent])}, though by the known size about "
+            f"{due[silent].min():,.0f} reports were due. The question was probably not asked, or the column is the "
+            "wrong one. Take the group out, or correct its size."
+        )
+    return degree
+
+
+def require_prevalences(
+    prevalence: np.ndarray,
+    scale: Scale,
+    population: float | None,
+    denominators: np.ndarray,
+    config: Config,
+    place: str = "estimates",
+) -> None:
+    """No group outnumbers its denominator. A known group may seem to, since its estimate is only a test."""
+    sizes, names = prevalence * (population or np.nan), scale.groups.index
+    known = scale.known * (population or np.nan)
+    biased = bias_by_group(scale.groups.assign(known_share=np.nan), config.estimates)
+    for group in np.flatnonzero(np.where(np.isnan(known), sizes, known) > denominators):
+        raise InputError(
+            f"{place}.denominators.{names[group]}: the denominator, {denominators[group]:,.0f}, is below the group's "
+            f"size of about {np.nan_to_num(known[group], nan=sizes[group]):,.0f}, which makes a prevalence over 1. "
+            f"Give it as a number of people, not in thousands{', and check the bias factors' * (group in biased)}."
+        )
+    for group in np.flatnonzero(np.isnan(scale.known) & (prevalence > 1)):
+        cause = (
+            f"estimates.bias.{names[group]}" if group in biased else "its answers, the known sizes and the population"
+        )
+        raise InputError(
+            f'{place}: "{names[group]}" would be {prevalence[group]:.3g} times the population, a prevalence over 1. '
+            f"Check {cause}."
+        )
+
+
+def discordant_group(shares: Shares, answered: np.ndarray, overdispersion: np.ndarray) -> tuple[int, float] | None:
+    """The scaling group that lies far beyond all the others, if there is one, and its estimate over its known size."""
+    members = np.flatnonzero(shares.scale.members)
+    if shares.scale.relative or len(members) < 4:
+        return None
+    ratios = np.log(shares.typical[members] / shares.scale.known[members])
+    worst = int(np.abs(ratios - np.median(ratios)).argmax())
+    group, others = members[worst], np.delete(ratios, worst)
+    distance, nearest = abs(ratios[worst] - others.mean()), np.abs(ratios[worst] - others).min()
+    reports = answered[group] * max(shares.typical[group], np.exp(others.mean()) * shares.scale.known[group])
+    beyond_chance = nearest > 3 * np.sqrt(overdispersion[group] / reports) + np.log(1.5)
+    # Real groups are often misreported severalfold, so it takes more to name one that hardly moves the scale.
+    matters = abs(np.log(shares.pull()[group])) > np.log(1.25)
+    chance = (0.05 if matters else 0.001) / len(members)
+    stands_out = distance > stdtrit(len(others) - 1, 1 - chance / 2) * others.std(ddof=1) * np.sqrt(1 + 1 / len(others))
+    if not (beyond_chance and stands_out):
+        return None
+    return int(group), float(shares.typical[group] / shares.scale.known[group] / shares.degrees[0][group])

@@ -1,0 +1,102 @@
+"""The columns that the tables of groups, of domains and of the classical estimators share."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxcount.analysis.scaling import Scale
+from jaxcount.analysis.sizes.bias import bias_by_group
+from jaxcount.analysis.sizes.intervals import LIMITS, Intervals
+from jaxcount.analysis.sizes.sampling_error import Sampled
+from jaxcount.analysis.sizes.shares import Shares
+from jaxcount.config.schema import EstimatesConfig
+
+FEW_POSITIVE = 5
+_ENDS = (*LIMITS[:2], "sampling_low", "sampling_high", *LIMITS[2:])
+SIZES = ["size", *(end if end.startswith("sampling") else f"size_{end}" for end in _ENDS)]
+PREVALENCES = ["prevalence", *(f"prevalence_{end}" for end in _ENDS)]
+_LIMIT, _UPPER = np.arange(len(SIZES)) > 0, np.array(["high" in name for name in SIZES])
+
+
+class Uncertainty(NamedTuple):
+    """What stands between each group's reported prevalence and its true one."""
+
+    intervals: Sequence[Intervals]
+    national: np.ndarray  # the prevalences as reported
+
+    @classmethod
+    def of(
+        cls,
+        national: Sampled,
+        shares: Shares,
+        overdispersion: np.ndarray,
+        config: EstimatesConfig,
+        offsets: np.ndarray | float = 0,
+    ) -> "Uncertainty":
+        """A row of `overdispersion` holds every group's, with that row's known size held out.
+
+        `offsets` are added to the scaling groups' log errors.
+        """
+        biases, count = bias_by_group(shares.scale.groups, config), len(shares.typical)
+        intervals, errors = [], dict[bytes, np.ndarray]()
+        for group, own in enumerate(np.broadcast_to(overdispersion, (count, count))):
+            scale = shares.scale.withholding(group)
+            members = scale.members & (not scale.relative)
+            if members.tobytes() not in errors:
+                found = shares.errors(scale) if members.sum() > 1 else np.zeros(members.sum())
+                errors[members.tobytes()] = found + np.broadcast_to(offsets, count)[members]
+            known = scale.known[members], errors[members.tobytes()], own[members]
+            intervals.append(Intervals(*known, own[group], config.reporting_error == "learned", biases.get(group)))
+        return cls(intervals, national.estimate)
+
+    @property
+    def bias(self) -> np.ndarray:
+        return np.array([own.usual_bias for own in self.intervals])
+
+    def rows(self, prevalence: Sampled, positive: np.ndarray) -> np.ndarray:
+        """Groups × `PREVALENCES`. A group that nobody reports has upper limits alone."""
+        estimates = prevalence.estimate
+        limits = np.array(list(map(Intervals.limits, self.intervals, estimates, prevalence.quantiles, self.national)))
+        middle, sampling = estimates / self.bias, prevalence.interval / self.bias[:, None]
+        rows = np.column_stack([middle, limits[:, :2], sampling, limits[:, 2:]])
+        rows[positive == 0] *= np.where(_LIMIT, _UPPER, np.nan)
+        return rows
+
+    def table(
+        self, rows: np.ndarray, prevalence: Sampled, population: float | None, denominators: np.ndarray
+    ) -> pd.DataFrame:
+        """Sizes beside the prevalences. A group with a denominator of its own has its prevalence against that."""
+        population = population or np.nan
+        denominators = np.where(np.isnan(denominators), population, denominators)
+        part = np.nan_to_num(denominators / population, nan=1)[:, None]
+        # A group that somebody reports has at least one member, and none has more than its denominator.
+        least = np.nan_to_num(np.minimum(1 / population, rows[:, :1]))
+        rows = np.clip(rows, least, part)
+        columns = dict(zip([*SIZES, *PREVALENCES], np.hstack([rows * population, rows / part]).T, strict=True))
+        error = np.where(np.isnan(rows[:, 0]), np.nan, prevalence.standard_error / self.bias * population)
+        outside = map(Intervals.outside_known, self.intervals, prevalence.estimate, self.national)
+        return pd.DataFrame(columns).assign(
+            denominator=denominators,
+            standard_error=error,
+            degrees_of_freedom=prevalence.freedom,
+            outside_known=list(outside),
+        )
+
+
+def within_nation(rows: np.ndarray, national: np.ndarray, share: float) -> np.ndarray:
+    """A part holds no more people than the whole, so none of its limits lies above the nation's."""
+    most = np.where(_UPPER, np.maximum(national / share, np.nan_to_num(rows[:, :1])), national / share)
+    return np.where(_LIMIT & (rows > most), most, rows)
+
+
+def describe_groups(scale: Scale, answered: np.ndarray, positive: np.ndarray) -> pd.DataFrame:
+    table = scale.groups[["label", "kind", "known_size", "known_share"]].reset_index()
+    counts = {"n_answered": answered, "n_positive": positive, "few_answers": positive < FEW_POSITIVE}
+    return table.assign(sets_scale=scale.members & (not scale.relative), **counts)
+
+
+def share_columns(shares: Sampled) -> dict[str, np.ndarray]:
+    low, high = np.minimum(shares.interval, 1).T
+    return {"tie_share": shares.estimate, "tie_share_low": low, "tie_share_high": high}
