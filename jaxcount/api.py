@@ -154,6 +154,7 @@ def scaleup(source: Source, **settings: Any) -> ScaleUp:
     """Killworth's closed-form estimators, with standard errors that follow the survey's design."""
     from jaxcount.analysis.sizes.scaleup import scale_up
 
+    settings.pop("progress", None)  # it is too quick to show any
     config = _config(source, settings)
     survey = source if isinstance(source, Survey) else survey_for(config)
     groups, respondents, notes, discord = scale_up(survey, config)

@@ -79,6 +79,16 @@ class Scale:
         return np.array(sets)
 
     @property
+    def relative_sd(self) -> np.ndarray:
+        """Each known size's own uncertainty."""
+        return (self.groups.size_sd / self.groups.known_size).fillna(0).to_numpy(float)
+
+    def pooled_variance(self, sets: np.ndarray) -> np.ndarray:
+        """The squared relative error that this gives the total of each set of known sizes."""
+        known = np.nan_to_num(self.known)
+        return np.nan_to_num(sets @ (self.relative_sd * known) ** 2 / (sets @ known) ** 2)
+
+    @property
     def measured_on(self) -> str:
         """With no known size to go by, network size is only ties to some groups. This says which."""
         if not self.relative:

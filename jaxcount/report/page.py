@@ -61,7 +61,8 @@ def _robustness(fit: "Fit") -> pd.DataFrame | None:
     """The hidden groups by other estimators, and without their largest reporters."""
     groups = fit.groups
     hidden = groups.known_share.isna() & groups["size"].notna()
-    if not hidden.any():
+    # Format 1 took a bias range otherwise, so its sizes cannot be set beside new ones.
+    if not hidden.any() or (fit.degrees is None and fit.config.estimates.bias):
         return None
     columns = {"Model": groups["size"], "Without its top 3 respondents": groups.size_without_top_respondents}
     columns |= {f"Scale-up {name}": sizes for name, sizes in classical_sizes(fit.survey, fit.config).items()}

@@ -62,6 +62,18 @@ def test_the_replicates_scale_is_worked_out(name):
     assert hidden(designed(**design | {"replicate_scale": None})).standard_error == pytest.approx(error, rel=0.01)
 
 
+def test_a_paired_jackknife_is_centred_on_the_estimate():
+    frame = survey_frame()
+    for pair in range(12):
+        frame[f"pair_{pair}"] = frame.weight * np.where(frame.psu // 2 == pair, 2 * (frame.psu % 2), 1)
+    degree = frame[list(GROUPS)[:5]].sum(axis=1) / 26_000
+    whole, *again = (
+        frame[name] @ frame.hidden / (frame[name] @ degree) for name in ["weight", *frame.filter(like="pair_")]
+    )
+    found = hidden(designed(frame, **WEIGHT, replicate_weights="pair_*"))
+    assert found.standard_error == pytest.approx(np.linalg.norm(np.array(again) - whole), rel=0.01)
+
+
 def test_replicates_of_another_weight_lend_their_factors():
     frame = survey_frame()
     frame["raked"] = frame.weight * np.where(frame.index % 2, 0.7, 1.3)

@@ -111,6 +111,21 @@ def test_local_known_sizes_tell_common_groups_from_large_networks(simulated, giv
     assert (abs(own["size"] - [150_000, 50_000]) < 3 * own.standard_error).all()
     assert own["size"].sum() == pytest.approx(fit.groups["size"][14])
     np.testing.assert_allclose(fit.degrees["mean"], 500, rtol=0.08)
+    assert fit.degrees["mean"][0] == pytest.approx(fit.degrees["mean"][1:] @ [0.75, 0.25])
+    assert fit.degrees["q25"][1:].min() <= fit.degrees["median"][0] <= fit.degrees["q75"][1:].max()
+
+
+def test_slips_in_the_domains_figures_are_caught(fitted):
+    codes, national = np.arange(300) % 3, fitted.survey.groups.known_size.dropna()
+    for own, cause in [
+        ({"population": 1e8 / 3}, "3.33 times survey.population"),
+        ({"population": 1e7 / 3, "known_sizes": national.to_dict()}, "100% or more of the nation's"),
+    ]:
+        with pytest.raises(jc.InputError, match=cause):
+            cut(fitted, codes, domains=THIRDS | {"0": own})
+    slipped = national / 3 / np.where(national == national.max(), 10, 1)
+    fit = cut(fitted, codes, domains=THIRDS | {"0": {"population": 1e7 / 3, "known_sizes": slipped.to_dict()}})
+    assert fit.notes[0].startswith(f"The known size of {national.idxmax()} in 0")
 
 
 def test_a_domain_that_was_not_asked_has_no_estimate(fitted):
@@ -139,7 +154,7 @@ def test_few_clusters_never_make_a_domain_surer(fitted):
         fit.domains.eval("prevalence_sampling_high - prevalence_sampling_low") for fit in (clustered, plain)
     )
     assert width[:16].isna().all() and (width[16:] >= plain_width[16:] * (1 - 1e-9)).all()
-    assert "No interval for 0: the answers are from one cluster" in " ".join(clustered.notes)
+    assert "No interval for 0, where the answers are from one cluster" in " ".join(clustered.notes)
 
 
 def test_the_mean_degrees_interval_includes_sampling_respondents(fitted, simulated):

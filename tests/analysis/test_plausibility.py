@@ -27,6 +27,12 @@ def test_impossible_results_stop_the_run(simulated, run):
             run(broken, **settings)
 
 
+def test_a_size_too_large_to_set_the_scale_is_still_named(simulated):
+    largest = int(simulated.survey.groups.known_size.argmax())
+    first = jc.scaleup(with_size_times(simulated.survey, [largest], 10)).notes[0]
+    assert first.startswith(f"The known size of known_{largest + 1} disagrees") and "does not set the scale" in first
+
+
 def test_groups_may_be_declared_to_overlap(simulated):
     survey = with_size_times(simulated.survey, range(16), 100)
     assert jc.scaleup(survey, overlapping=True).respondents.degree.mean() < 10

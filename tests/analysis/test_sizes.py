@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,9 @@ from scipy import stats
 import jaxcount as jc
 from jaxcount.analysis.scaling import Scale
 from jaxcount.analysis.sizes.bias import draw_bias
+from jaxcount.analysis.sizes.intervals import Intervals
 from jaxcount.analysis.sizes.reporting_error import error_quantiles
+from jaxcount.analysis.sizes.sampling_error import SCORES
 from jaxcount.analysis.sizes.shares import Shares
 from jaxcount.config.schema import Bias, ScalingConfig
 from tests.helpers import with_counts, with_known
@@ -88,6 +91,17 @@ def test_bias_factors_denominators_and_uncertain_sizes(fitted):
     vague = replace(fitted.survey, groups=fitted.survey.groups.assign(size_sd=fitted.survey.groups.known_size))
     wider = replace(fitted, survey=vague).rescale().groups.set_index("group").loc["hidden_1"]
     assert wider.sampling_high / wider.sampling_low > 1.3 * before.sampling_high / before.sampling_low
+    assert wider["size"] == pytest.approx(before["size"], rel=0.02)
+    errors = [jc.scaleup(own).groups.standard_error[14] for own in (fitted.survey, vague)]
+    assert errors[1] > 1.3 * errors[0]
+
+
+def test_no_limit_jumps_at_the_edge_of_the_known_sizes():
+    shares, errors = np.geomspace(1e-3, 1e-2, 10), np.random.default_rng(0).normal(0, 0.4, 10)
+    for learned, edge in product((True, False), shares[[0, -1]]):
+        intervals = Intervals(shares, errors, np.ones(10), 1, learned)
+        below, above = (intervals.limits(own, own * np.exp(0.1 * SCORES), own) for own in (0.995 * edge, 1.005 * edge))
+        np.testing.assert_allclose(below, above, rtol=0.1)
 
 
 @pytest.mark.parametrize(

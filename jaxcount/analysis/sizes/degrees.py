@@ -25,6 +25,7 @@ class Networks(NamedTuple):
     tally: Tally
     mean: float
     variance: float  # of the mean's logarithm
+    own_scale: bool = False  # a domain whose own known sizes set its degrees, in the nation too
 
 
 def _quartiles(networks: Networks, degrees: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -46,8 +47,13 @@ def _quartiles(networks: Networks, degrees: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def degrees_table(populations: Sequence[Networks], degrees: np.ndarray) -> pd.DataFrame:
-    """`degrees` holds draws × respondents."""
-    rows = []
+    """For everyone, and then each domain. `degrees` holds draws × respondents."""
+    rows, degrees = [], degrees.copy()
+    if any(networks.own_scale for networks in populations):
+        for networks in populations[1:]:
+            own, weights = degrees[:, networks.rows], networks.tally.design.weights
+            if not np.isnan(networks.mean):
+                degrees[:, networks.rows] = own * networks.mean / np.average(own, 1, weights)[:, None]
     for networks in populations:
         middle, variance = np.full((2, 1 + len(_QUANTILES)), np.nan)
         if not np.isnan(networks.mean):

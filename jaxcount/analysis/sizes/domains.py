@@ -18,6 +18,7 @@ from jaxcount.survey.text import as_text, value_key
 
 _MOST_DOMAINS = 1000
 _WHOLE = 0.02  # how near to the population the domains' must add up, to divide it
+_NEARLY_WHOLE = 0.2  # and to stand in for the weights
 _OVERLAPPING = 1.5  # domains whose populations add up to this many nations are years, and not parts of it
 
 
@@ -38,6 +39,10 @@ class Domains(NamedTuple):
     @property
     def divide_nation(self) -> bool:
         return bool(abs(self.share.sum() - 1) < _WHOLE)
+
+    @property
+    def cover_nation(self) -> bool:
+        return bool(abs(self.share.sum() - 1) < _NEARLY_WHOLE)
 
     @property
     def are_parts(self) -> bool:

@@ -80,10 +80,12 @@ def estimate(
             survey, filling.gaps(counts, domains.codes, across_domains=True), poststratified(design, domains)
         )
     nation = Nation(scale, model, ties, uncut, survey.has_design, config.estimates.replicates)
-    prevalence, regions = nation.prevalence, list[Region]()
+    everyone = Networks(EVERYONE, EVERYONE, slice(None), ties.tally, *nation.mean_degree())
+    prevalence, regions, networks = nation.prevalence, list[Region](), [everyone]
     if domains is not None:
-        local = filling.gaps(filling.ranges(domains.codes), domains.codes)
-        prevalence, regions = Regions(survey, domains, nation, local, design).matched()
+        parts = Regions(survey, domains, nation, filling.gaps(filling.ranges(domains.codes), domains.codes), design)
+        prevalence, regions = parts.matched()
+        networks = _networks(parts, regions, everyone, str(config.estimates.by))
 
     uncertainty = Uncertainty.of(prevalence, nation.shares, model.overdispersion, config.estimates)
     denominators = by_group(survey.groups.index, config.estimates.denominators, "estimates.denominators")
@@ -100,14 +102,13 @@ def estimate(
         size_without_top_respondents=table["size"] * _without_influential(survey, scale),
     )
 
-    everyone = Networks(EVERYONE, EVERYONE, slice(None), ties.tally, *nation.mean_degree())
-    networks = [everyone, *(_networks(region, str(config.estimates.by), everyone) for region in regions)]
     discord = notes.discord(nation.shares, table, table.overdispersion.to_numpy())
-    said = [*design_notes, *notes.size_notes(survey, scale, table, everyone.mean)]
+    said = [*design_notes, *notes.size_notes(survey, scale, table, networks[0].mean)]
     domain_table = None
     if domains is not None:
-        domain_table = _domain_table(domains, regions, uncertainty, rows, config)
-        said += notes.domain_notes(domains, regions, scale)
+        domain_table = _domain_table(domains, regions, uncertainty, rows, config, scale)
+        discord = discord or notes.local_discord(regions, table.overdispersion.to_numpy())
+        said += notes.domain_notes(domains, regions, scale, parts.stand_alone, prevalence.estimate)
     facts = {
         "relative_degrees": scale.relative,
         "weighted": survey.has_design,
@@ -117,13 +118,21 @@ def estimate(
     return Estimates(table, domain_table, networks, facts, said)
 
 
-def _networks(region: Region, by: str, everyone: Networks) -> Networks:
-    domain = region.domain
-    return Networks(by, domain.name, domain.rows, region.tally, everyone.mean * region.degree, region.degree_variance)
+def _networks(parts: Regions, regions: list[Region], everyone: Networks, by: str) -> list[Networks]:
+    found = [everyone._replace(mean=everyone.mean * parts.national_degree())]
+    for region, alone in zip(regions, parts.stand_alone, strict=True):
+        domain, mean = region.domain, everyone.mean * region.degree
+        found.append(Networks(by, domain.name, domain.rows, region.tally, mean, region.degree_variance, alone))
+    return found
 
 
 def _domain_table(
-    domains: Domains, regions: list[Region], uncertainty: Uncertainty, national: np.ndarray, config: Config
+    domains: Domains,
+    regions: list[Region],
+    uncertainty: Uncertainty,
+    national: np.ndarray,
+    config: Config,
+    scale: Scale,
 ) -> pd.DataFrame:
     tables = []
     for region, share in zip(regions, domains.share, strict=True):
@@ -131,9 +140,8 @@ def _domain_table(
         rows = uncertainty.rows(region.prevalence, positive)
         if domains.are_parts:
             rows = within_nation(rows, national, share)
-        if not np.isnan(domain.denominators).all():
-            place = f"estimates.domains.{domain.name}"
-            require_prevalences(rows[:, 0], domain.scale, domain.population, domain.denominators, config, place)
+        place = f"estimates.domains.{domain.name}"
+        require_prevalences(rows[:, 0], scale, domain.population, domain.denominators, config, place)
         sizes = uncertainty.table(rows, region.prevalence, domain.population, domain.denominators)
         table = pd.concat([describe_groups(domain.scale, region.tally.answered, positive), sizes], axis=1)
         if not domain.own_sizes:

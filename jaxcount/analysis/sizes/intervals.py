@@ -19,6 +19,7 @@ _LEVELS = np.array([0.025, 0.975, 0.1, 0.9, 0.25, 0.75])
 _UPPER, _AT_95 = _LEVELS > 0.5, np.arange(len(_LEVELS)) < 2
 _USUAL_FALL = 0.5  # of the log error, for each unit of log size, on real surveys
 _LONGEST_SHIFT = 3  # on the log scale; no real survey shows that the trend goes on further
+_ONSET = 0.25  # the log distance beyond the known sizes over which the trend sets in, so that no limit jumps
 _FAR_OVERDISPERSION = 2  # times the scaling groups' largest
 
 # A lattice pairs the evenly spaced quantiles of each error with the others', with less noise than a shuffle.
@@ -103,18 +104,23 @@ class Intervals:
 
     def _with_errors(self, draws: np.ndarray, prevalence: float) -> np.ndarray:
         """The limits for a group that is reported to be this common."""
-        limits, outside = _quantiles(draws * self._plain), self.outside_sizes(prevalence)
-        if not (prevalence > 0 and (outside or (self.learned and np.log(prevalence) < self._centre))):
+        limits = _quantiles(draws * self._plain)
+        if not prevalence > 0:
+            return limits
+        size, within = np.log(prevalence), np.log(np.clip(prevalence, self.shares.min(), self.shares.max()))
+        small = size < self._centre
+        # How far each limit gives way to the trend. Small groups' over-reporting is the usual way to miss.
+        part = np.where(_AT_95 & small & self.learned, 1, min(abs(size - within) / _ONSET, 1))
+        if not part.any():
             return limits
         # Among the known sizes their own trend counts, and beyond them the usual one.
-        size, within = np.log(prevalence), np.log(np.clip(prevalence, self.shares.min(), self.shares.max()))
         shift = (within - self._centre) * _reach(self._fall[1]) + (size - within) * _reach(_USUAL_FALL)
-        far = _quantiles(
-            draws * self._about_trend * np.exp(np.clip(shift, -_LONGEST_SHIFT, _LONGEST_SHIFT) * _TREND_STRENGTH)
-        )
-        if self.learned and size > within:
+        shift = np.clip(shift, -_LONGEST_SHIFT, _LONGEST_SHIFT)
+        far = _quantiles(draws * self._about_trend * np.exp(shift * _TREND_STRENGTH))
+        if self.learned and not small:
             # The small groups' over-reporting is no warning for a group larger than them all.
             least = (size - self._centre) * _reach(self._fall[0]) * _TREND_STRENGTH.min()
-            return np.where(_UPPER, far, np.minimum(_quantiles(draws * self._about_trend) * np.exp(least), far))
-        outward = ((size > self._centre) == _UPPER) & (outside | _AT_95)
-        return np.where(outward, _wider(limits, far), limits)
+            far = np.where(_UPPER, far, np.minimum(_quantiles(draws * self._about_trend) * np.exp(least), far))
+        else:
+            far = np.where(small != _UPPER, _wider(limits, far), limits)
+        return limits ** (1 - part) * far**part

@@ -1,6 +1,6 @@
 """What a reader must be told about the sizes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from jaxcount.analysis.scaling import Scale
 from jaxcount.analysis.sizes.domains import Domains
 from jaxcount.analysis.sizes.filling import FEWEST_RESPONDENTS
 from jaxcount.analysis.sizes.plausibility import discordant_group
-from jaxcount.analysis.sizes.regions import Region
+from jaxcount.analysis.sizes.regions import FEWEST_OWN_SIZES, Region
 from jaxcount.analysis.sizes.reporting_error import FEWEST_GROUPS
 from jaxcount.analysis.sizes.shares import Shares
 from jaxcount.analysis.sizes.tables import FEW_POSITIVE
@@ -22,26 +22,53 @@ _FEW_FREEDOM, _FEW_ACQUAINTANCES = 15, 10
 
 def discord(shares: Shares, table: pd.DataFrame, overdispersion: np.ndarray) -> str | None:
     """The sentence that a run says first, if one known size disagrees with all the others."""
-    if (found := discordant_group(shares, table.n_answered.to_numpy(), overdispersion)) is None:
+    scale, answered = shares.scale, table.n_answered.to_numpy()
+    if scale.relative:
         return None
-    group, ratio = found
+    group = discordant_group(shares.typical, scale.member_shares, answered, overdispersion)
+    if group is None and scale.config.groups is None:  # a size may be so far out that it no longer sets the scale
+        group = discordant_group(shares.typical, scale.known, answered, overdispersion)
+    if group is None:
+        return None
     column, show = ("size", people) if table["size"].notna().any() else ("prevalence", percent)
     known, pull = table["known_size" if column == "size" else "known_share"][group], shares.pull()[group]
+    found = known * shares.typical[group] / scale.known[group] / shares.degrees[0][group]
+    start = (
+        f"The known size of {table.group[group]} disagrees with all the others: it is given as {show(known)}, and the "
+        f"answers put it at about {show(found)}."
+    )
+    if not scale.members[group]:
+        return f"{start} So large a group does not set the scale, so the sizes here are without it. Check that size."
     hidden = table[table.known_share.isna() & table[column].notna()]
     changes = [f"{name} {show(size * pull)} (now {show(size)})" for name, size in hidden[["group", column]].to_numpy()]
     return (
-        f"The known size of {table.group[group]} disagrees with all the others: it is given as {show(known)}, and the "
-        f"answers put it at about {show(known * ratio)}. Without it every estimate is {pull:.2f} times as large"
+        f"{start} Without it every estimate is {pull:.2f} times as large"
         f"{': ' + listing(changes, 12) if changes else ''}. Check that size, or leave the group out of scaling.groups."
     )
+
+
+def local_discord(regions: Sequence[Region], overdispersion: np.ndarray) -> str | None:
+    """The same for the domains' own known sizes."""
+    for region in (region for region in regions if region.domain.own_sizes):
+        group = discordant_group(region.mean, region.expected, region.tally.answered, overdispersion)
+        if group is not None:
+            groups, others = region.domain.scale.groups, (region.expected > 0) & (np.arange(len(region.mean)) != group)
+            pull = region.degree * region.expected[others].sum() / region.mean[others].sum()
+            given = people(groups.known_size.iloc[group])
+            return (
+                f"The known size of {groups.index[group]} in {region.domain.name}, {given}, disagrees with all the "
+                f"others there. Without it every estimate there is {pull:.2f} times as large. Check that size, or "
+                "leave it out."
+            )
+    return None
 
 
 def size_notes(survey: Survey, scale: Scale, table: pd.DataFrame, mean_degree: float) -> list[str]:
     notes, freedom = [], table.degrees_of_freedom
     if survey.has_design and (least := freedom.max()) < _FEW_FREEDOM:
         notes.append(
-            f"The design has few clusters, or very unequal ones, which leaves {least:.2g} degrees of freedom. Sampling "
-            "intervals are widened to allow for that."
+            f"The design gives few degrees of freedom ({least:.2g}), as happens with few clusters or very unequal "
+            "weights. Sampling intervals are widened to allow for that."
         )
     if scale.relative:
         cause = "No group has a known size" if np.isnan(scale.known).all() else "The rule is sum_to_zero"
@@ -51,6 +78,8 @@ def size_notes(survey: Survey, scale: Scale, table: pd.DataFrame, mean_degree: f
             f"Reporting error cannot be measured on {counted(members, 'known group')} ({FEWEST_GROUPS} are needed), so "
             "sizes have no 95% interval. Their sampling intervals leave that error out, and are usually far too narrow."
         )
+    if members == 1:
+        notes.append(f"{table.group[table.sets_scale].item()} alone sets the scale, so it has no estimate of its own.")
     if mean_degree < _FEW_ACQUAINTANCES:
         notes.append(
             f"By the known sizes people know only {mean_degree:.2g} others on average. Unless the questions were about "
@@ -80,46 +109,70 @@ def size_notes(survey: Survey, scale: Scale, table: pd.DataFrame, mean_degree: f
     return notes
 
 
-def _lacking(domains: Domains, regions: Sequence[Region], groups: pd.Index) -> list[str]:
-    """The domains that have no estimate or no interval, and why."""
-    causes: dict[tuple[str, str], list[int]] = {}
-    for index, region in enumerate(regions):
-        unasked = groups[~region.asked]
-        lone = groups[region.asked & np.isnan(region.tie_shares.freedom)]
-        if (region.tally.design.weights > 0).sum() < FEWEST_RESPONDENTS:
-            causes.setdefault((f"fewer than {FEWEST_RESPONDENTS} respondents have a weight above 0", ""), []).append(
-                index
-            )
-            continue
-        if len(unasked):
-            cause = f"fewer than {FEWEST_RESPONDENTS} were asked" if region.tally.answered[~region.asked].any() else ""
-            causes.setdefault((cause or "it was not asked about", f" of {listing(unasked)}"), []).append(index)
-        if np.isnan(region.degree):
-            causes.setdefault(("nobody knows anyone in the groups that set the scale", ""), []).append(index)
-        if len(lone):
-            causes.setdefault(("", "" if len(lone) == region.asked.sum() else f" of {listing(lone)}"), []).append(index)
-    notes = []
-    for (cause, what), indices in causes.items():
-        where = listing(regions[index].domain.name for index in indices)
-        if not cause:
-            notes.append(f"No interval{what} for {where}: the answers are from one cluster, which shows no variance.")
-            continue
-        covered = 1 - domains.share[indices].sum() / domains.share.sum()
-        part = f" ({covered:.0%} of the population)" if domains.divide_nation else ""
-        notes.append(
-            f"No estimate{what} for {where}, where {cause}. The national figure rests on the other domains{part}, and "
-            "takes the rest to be like them."
+def _lacking(region: Region, groups: pd.Index) -> Iterator[tuple[str, str]]:
+    """What a domain lacks, and why."""
+    if (region.tally.design.weights > 0).sum() < FEWEST_RESPONDENTS:
+        yield "estimate", f"fewer than {FEWEST_RESPONDENTS} respondents have a weight above 0"
+        return
+    if len(unasked := groups[~region.asked]):
+        some = region.tally.answered[~region.asked].any()
+        yield (
+            f"estimate of {listing(unasked)}",
+            f"{f'fewer than {FEWEST_RESPONDENTS} were' if some else 'nobody was'} asked",
         )
+    if np.isnan(region.degree):
+        yield "estimate", "no tie to the groups that set the scale was recorded"
+    if len(lone := groups[region.asked & np.isnan(region.tie_shares.freedom)]):
+        what = "interval" if len(lone) == region.asked.sum() else f"interval of {listing(lone)}"
+        yield what, "the answers are from one cluster, which shows no variance"
+
+
+def _lacking_notes(domains: Domains, regions: Sequence[Region], groups: pd.Index) -> list[str]:
+    places: dict[tuple[str, str], list[str]] = {}
+    for region in regions:
+        for lack in _lacking(region, groups):
+            places.setdefault(lack, []).append(region.domain.name)
+    notes = [f"No {what} for {listing(where)}, where {cause}." for (what, cause), where in places.items()]
+    unasked = np.array([~region.asked for region in regions])
+    if unasked.any():
+        notes.append("A national figure rests on the domains that were asked, and takes the rest to be like them.")
+    if unasked.any() and domains.cover_nation:
+        covered = pd.Series(1 - domains.share @ unasked / domains.share.sum(), groups)[unasked.any(0)]
+        parts = [
+            f"{share:.0%} of the population{f' for {listing(own.index)}' * (len(own) < len(groups))}"
+            for share, own in covered.groupby(covered)
+        ]
+        notes[-1] += f" It covers {'; '.join(parts)}."
     return notes
 
 
-def domain_notes(domains: Domains, regions: Sequence[Region], scale: Scale) -> list[str]:
-    notes = _lacking(domains, regions, scale.groups.index)
+def domain_notes(
+    domains: Domains, regions: Sequence[Region], scale: Scale, stand_alone: np.ndarray, national: np.ndarray
+) -> list[str]:
+    notes = _lacking_notes(domains, regions, scale.groups.index)
     if scale.relative:
         return notes
     if borrowed := [domain.name for domain in domains.each if not domain.own_sizes]:
         notes.append(
             f"With no known sizes of their own, known groups are taken to be equally common in: {listing(borrowed)}."
+        )
+    weak = [
+        domain.name for domain, alone in zip(domains.each, stand_alone, strict=True) if domain.own_sizes and not alone
+    ]
+    if weak and domains.divide_nation:
+        notes.append(
+            f"With fewer than {FEWEST_OWN_SIZES} known sizes each, those of {listing(weak)} share out the national "
+            "sizes, but do not change them."
+        )
+    larger = [
+        region.domain.name
+        for region, share in zip(regions, domains.share, strict=True)
+        if (share * region.prevalence.estimate > 1.001 * national).any()
+    ]
+    if larger and domains.are_parts and not domains.divide_nation:
+        notes.append(
+            f"Some sizes in {listing(larger)} exceed the nation's. If the sample under-represents it, give weights, or "
+            "populations for all domains that add up to the whole."
         )
     if unsized := [domain.name for domain in domains.each if domain.population is None]:
         notes.append(
@@ -129,7 +182,7 @@ def domain_notes(domains: Domains, regions: Sequence[Region], scale: Scale) -> l
         notes.append(
             "The domains divide the population, so each counts by its own, and their sizes add up to the whole."
         )
-    elif domains.are_parts and not np.isnan(total := domains.share.sum()):
+    elif (domains.are_parts or domains.share.min() < 0.5) and not np.isnan(total := domains.share.sum()):
         notes.append(
             f"The domains' populations are {percent(total)} of survey.population, so their sizes do not add up to the "
             "whole. If they should, correct the populations."

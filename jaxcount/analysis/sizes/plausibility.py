@@ -6,7 +6,6 @@ from scipy.special import stdtrit
 from jaxcount.analysis.scaling import Scale
 from jaxcount.analysis.sizes.bias import bias_by_group, median_biases
 from jaxcount.analysis.sizes.domains import Domains
-from jaxcount.analysis.sizes.shares import Shares
 from jaxcount.config.schema import Config
 from jaxcount.errors import InputError, listing
 from jaxcount.model.answers import Answers
@@ -16,6 +15,7 @@ from jaxcount.survey.survey import Survey
 _MOST_DEGREE = 5_000  # on average; surveys find 100 to 700 acquaintances
 _MOST_DEGREE_BY_ONE, _MOST_OVER_OTHERS = 20_000, 200  # real groups are over-reported up to 15 times
 _REPORTS_DUE = 30
+_MOST_GROWTH = 1.5  # of a population or known size in domains, over the national one
 _THOUSANDS = "A size such as 62.000, or one given in thousands, is read as 62: write it as 62000."
 
 
@@ -46,10 +46,39 @@ def require_possible(survey: Survey, config: Config, scale: Scale, domains: Doma
     denominators = by_group(names, config.estimates.denominators, "estimates.denominators")
     bias = median_biases(survey.groups, config.estimates)
     require_prevalences(mean / degree / bias, scale, survey.population, denominators, config)
+    if domains is not None:
+        _require_parts_of_nation(domains, scale)
     for domain in domains.each if domains else ():
         mean, answered = _mean_answers(survey.answers.rows(domain.rows), weights[domain.rows])
         if domain.own_sizes and mean[domain.scale.members].any():
             _believable_degree(mean, answered, domain.scale, f"estimates.domains.{domain.name}", config)
+
+
+def _require_parts_of_nation(domains: Domains, scale: Scale) -> None:
+    for domain, share in zip(domains.each, domains.share, strict=True):
+        if share > _MOST_GROWTH:
+            raise InputError(
+                f"estimates.domains.{domain.name}: its population is {share:.3g} times survey.population. Correct one "
+                "of them."
+            )
+    own = np.array([domain.own_sizes for domain in domains.each])
+    if not (own.any() and domains.are_parts):
+        return
+    held = np.nansum(
+        [
+            domain.scale.known / scale.known * share
+            for domain, share in zip(domains.each, domains.share * own, strict=True)
+        ],
+        0,
+    )
+    # Sizes from different sources never quite agree. But all of most groups in only part of the nation is a slip.
+    pasted = domains.share[own].sum() < 0.8 and (held > 0.99).sum() > max((held > 0).sum() / 2, 1)
+    if (over := held > (0.99 if pasted else _MOST_GROWTH)).any():
+        where = listing(domain.name for domain in domains.each if domain.own_sizes)
+        raise InputError(
+            f"estimates.domains: the known sizes of {listing(scale.groups.index[over])} in {where} come to "
+            f"{held[over].min():.0%} or more of the nation's. Give each domain's own part, and check for typing slips."
+        )
 
 
 def _believable_degree(mean: np.ndarray, answered: np.ndarray, scale: Scale, place: str, config: Config) -> float:
@@ -95,8 +124,8 @@ def require_prevalences(
 ) -> None:
     """No group outnumbers its denominator. A known group may seem to, since its estimate is only a test."""
     sizes, names = prevalence * (population or np.nan), scale.groups.index
-    known = scale.known * (population or np.nan)
-    biased = bias_by_group(scale.groups.assign(known_share=np.nan), config.estimates)
+    known = scale.known * (population or np.nan) if place == "estimates" else np.full(len(names), np.nan)
+    biased = bias_by_group(scale.groups, config.estimates)
     for group in np.flatnonzero(np.where(np.isnan(known), sizes, known) > denominators):
         raise InputError(
             f"{place}.denominators.{names[group]}: the denominator, {denominators[group]:,.0f}, is below the group's "
@@ -113,21 +142,22 @@ def require_prevalences(
         )
 
 
-def discordant_group(shares: Shares, answered: np.ndarray, overdispersion: np.ndarray) -> tuple[int, float] | None:
-    """The scaling group that lies far beyond all the others, if there is one, and its estimate over its known size."""
-    members = np.flatnonzero(shares.scale.members)
-    if shares.scale.relative or len(members) < 4:
+def discordant_group(
+    ties: np.ndarray, expected: np.ndarray, answered: np.ndarray, overdispersion: np.ndarray
+) -> int | None:
+    """The group whose ties are far beyond all the others', for what is `expected`: NaN for those left out."""
+    groups = np.flatnonzero(expected > 0)
+    if len(groups) < 4:
         return None
-    ratios = np.log(shares.typical[members] / shares.scale.known[members])
+    ties = np.maximum(ties, 0.5 / np.maximum(answered, 1))
+    ratios = np.log(ties[groups] / expected[groups])
     worst = int(np.abs(ratios - np.median(ratios)).argmax())
-    group, others = members[worst], np.delete(ratios, worst)
+    group, others = groups[worst], np.delete(ratios, worst)
     distance, nearest = abs(ratios[worst] - others.mean()), np.abs(ratios[worst] - others).min()
-    reports = answered[group] * max(shares.typical[group], np.exp(others.mean()) * shares.scale.known[group])
+    reports = answered[group] * max(ties[group], np.exp(others.mean()) * expected[group])
     beyond_chance = nearest > 3 * np.sqrt(overdispersion[group] / reports) + np.log(1.5)
     # Real groups are often misreported severalfold, so it takes more to name one that hardly moves the scale.
-    matters = abs(np.log(shares.pull()[group])) > np.log(1.25)
-    chance = (0.05 if matters else 0.001) / len(members)
+    pull = (1 - expected[group] / expected[groups].sum()) / (1 - ties[group] / ties[groups].sum())
+    chance = (0.05 if abs(np.log(pull)) > np.log(1.25) else 0.001) / len(groups)
     stands_out = distance > stdtrit(len(others) - 1, 1 - chance / 2) * others.std(ddof=1) * np.sqrt(1 + 1 / len(others))
-    if not (beyond_chance and stands_out):
-        return None
-    return int(group), float(shares.typical[group] / shares.scale.known[group] / shares.degrees[0][group])
+    return int(group) if beyond_chance and stands_out else None

@@ -10,10 +10,11 @@ from jaxcount.analysis.sizes.design import SampleDesign
 from jaxcount.analysis.sizes.domains import Domain, Domains
 from jaxcount.analysis.sizes.filling import FEWEST_RESPONDENTS, Filled
 from jaxcount.analysis.sizes.nation import Nation
-from jaxcount.analysis.sizes.reporting_error import FEWEST_GROUPS
 from jaxcount.analysis.sizes.sampling_error import Sampled
 from jaxcount.analysis.sizes.ties import Tally, Ties
 from jaxcount.survey.survey import Survey
+
+FEWEST_OWN_SIZES = 3  # for a domain to move the national size
 
 
 class Region(NamedTuple):
@@ -27,11 +28,12 @@ class Region(NamedTuple):
     tie_shares: Sampled
     degree: float  # the mean degree over the nation's
     degree_variance: float  # of its logarithm
+    expected: np.ndarray  # the ties that its scaling groups would have at the nation's degree; NaN for the others
 
 
 def poststratified(design: SampleDesign, domains: Domains) -> SampleDesign:
-    """If the domains divide the nation, each counts by its population and not by its weights."""
-    if not domains.divide_nation:
+    """If the domains make up about the whole nation, each counts by its population and not by its weights."""
+    if not domains.cover_nation:
         return design
     weight = np.bincount(domains.codes, design.weights) / design.weights.sum()
     return design.poststratified(domains.share / np.where(weight > 0, weight, 1), domains.codes)
@@ -55,16 +57,16 @@ class Regions:
         return known * np.where(np.isnan(national), everyone, self.nation.ties.mean / national)
 
     @cached_property
-    def _stand_alone(self) -> np.ndarray:
+    def stand_alone(self) -> np.ndarray:
         """The domains with enough known sizes of their own to add to the nation's."""
-        enough = min(FEWEST_GROUPS, self.nation.scale.members.sum())
+        enough = min(FEWEST_OWN_SIZES, self.nation.scale.members.sum())
         own = [domain.own_sizes and domain.scale.members.sum() >= enough for domain in self.domains.each]
         return np.array(own) & self.domains.divide_nation
 
     @cached_property
     def _expected_in_rest(self) -> np.ndarray:
         """For the other domains, which share what those leave of each known group. NaN where that is not known."""
-        scale, alone, share = self.nation.scale, self._stand_alone, self.domains.share
+        scale, alone, share = self.nation.scale, self.stand_alone, self.domains.share
         if not alone.any() or alone.all():
             return self.nation.ties.mean
         commonness = np.array([domain.scale.known / scale.known for domain in self.domains.each])
@@ -79,14 +81,6 @@ class Regions:
         degrees = sets @ np.where(members, mean, 0) / (sets @ np.where(members, expected, 0))
         return sets, np.where(degrees > 0, degrees, np.nan)
 
-    @cached_property
-    def _known_size_variance(self) -> np.ndarray:
-        """The squared relative error that the known sizes' own uncertainty gives the scale of each group."""
-        scale = self.nation.scale
-        sets = scale.members & ~np.eye(len(scale.members), dtype=bool)
-        spread = np.nan_to_num((scale.groups.size_sd / scale.groups.known_size).to_numpy(float) * scale.known)
-        return np.nan_to_num(sets @ spread**2 / (sets @ np.nan_to_num(scale.known)) ** 2)
-
     def _region(self, domain: Domain) -> Region:
         design = self.design.within(domain.rows)
         ties = Ties.of(self.survey, self.filled, design, domain.rows)
@@ -94,7 +88,7 @@ class Regions:
         expected = self._expected(domain.scale.known) if domain.own_sizes else self._expected_in_rest
         members = domain.scale.members & asked & ~np.isnan(expected)
         sets, degrees = self._degrees(ties.mean, expected, members)
-        doubt = 0 if domain.own_sizes else self._known_size_variance
+        doubt = domain.scale.pooled_variance(sets)
         sampled, variance = ties.against(sets, doubt), members @ ties.covariance @ members
         if (plain := design.unclustered()) is not design and asked.any():
             # A few clusters can agree by chance, which must not make a domain surer than single respondents would.
@@ -113,7 +107,8 @@ class Regions:
             sampled.times(shown / degrees / self.nation.ties_per_prevalence),
             ties.shares().times(shown * covered),
             scaling / expected[members].sum(),
-            variance / scaling**2,
+            variance / scaling**2 + domain.scale.pooled_variance(members),
+            np.where(members, expected, np.nan),
         )
 
     @cached_property
@@ -123,7 +118,7 @@ class Regions:
     @cached_property
     def _matching(self) -> tuple[np.ndarray, np.ndarray]:
         """The factors on the national prevalences, and on those of the domains that do not stand alone."""
-        national, alone = self.nation.prevalence.estimate, self._stand_alone
+        national, alone = self.nation.prevalence.estimate, self.stand_alone
         share = self.domains.share / self.domains.share.sum()
         own = np.array([region.prevalence.estimate for region in self._unmatched])
 
@@ -141,6 +136,13 @@ class Regions:
         total = share @ np.where(np.isnan(parts), national, parts)
         return np.nan_to_num(total / national, nan=1), np.nan_to_num(rest / in_rest(own), nan=1, posinf=1)
 
+    def national_degree(self) -> float:
+        """The factor on the nation's mean degree: domains that stand alone know their own better."""
+        if not self.stand_alone.any():
+            return 1
+        degrees = np.nan_to_num([region.degree for region in self._unmatched], nan=1)
+        return float(np.average(degrees, weights=self.domains.share))
+
     def matched(self) -> tuple[Sampled, list[Region]]:
         """The nation's prevalences, and the domains."""
         if not self.domains.divide_nation:
@@ -149,6 +151,6 @@ class Regions:
         exact = 1 / self.domains.share.sum()  # so that the sizes add up though the populations do only nearly
         regions = [
             region._replace(prevalence=(region.prevalence if alone else region.prevalence.moved(rest)).times(exact))
-            for region, alone in zip(self._unmatched, self._stand_alone, strict=True)
+            for region, alone in zip(self._unmatched, self.stand_alone, strict=True)
         ]
         return self.nation.prevalence.times(whole), regions

@@ -14,6 +14,7 @@ from jaxcount.survey.survey import Survey
 class ReplicateWeights(SampleDesign):
     replicates: np.ndarray  # respondents × replicates, on the scale of the weights
     scales: np.ndarray  # each replicate's multiplier in the sum of squares
+    paired: bool  # a jackknife that drops only one cluster of each pair, so that its mean is not the estimate
 
     def within(self, rows: Rows) -> "ReplicateWeights":
         return replace(self, weights=self.weights[rows], replicates=self.replicates[rows])
@@ -24,25 +25,26 @@ class ReplicateWeights(SampleDesign):
     def unclustered(self) -> Clusters:
         return Clusters.of_individuals(self.weights)
 
-    def _deviations(self, estimates: np.ndarray) -> np.ndarray:
-        """From their mean, as in R's survey package; their squares add up to the variance."""
-        return (estimates - estimates.mean(0)) * np.sqrt(self.scales)[:, None]
+    def _deviations(self, estimates: np.ndarray, whole: np.ndarray) -> np.ndarray:
+        """From their mean, as in R's survey package, or from the `whole` sample's. Their squares make the variance."""
+        return (estimates - (whole if self.paired else estimates.mean(0))) * np.sqrt(self.scales)[:, None]
 
     def covariance(self, values: np.ndarray) -> np.ndarray:
-        deviations = self._deviations(self.replicates.T @ values)
+        deviations = self._deviations(self.replicates.T @ values, self.weights @ values)
         return deviations.T @ deviations
 
     def ratio_variance(self, numerator: np.ndarray, denominator: np.ndarray) -> float:
         totals = denominator @ self.replicates
         if (totals <= 0).any():  # a replicate has dropped everyone who answered
             return super().ratio_variance(numerator, denominator)
-        return float((self._deviations((numerator @ self.replicates / totals)[:, None]) ** 2).sum())
+        whole = self.weights @ numerator / (self.weights @ denominator)
+        return float((self._deviations((numerator @ self.replicates / totals)[:, None], whole) ** 2).sum())
 
     def freedom(self, counted: np.ndarray) -> Freedom:
         own = self.within(counted)
         if not own.weights.any():
             return Freedom(np.nan, np.nan)
-        plain = own._deviations(own.replicates.T)
+        plain = own._deviations(own.replicates.T, own.weights)
         centred = plain - np.outer(plain.sum(1), own.weights / own.weights.sum())
         products = centred @ centred.T
         return Freedom.of(np.trace(products), (products**2).sum(), (plain**2).sum())
@@ -62,7 +64,12 @@ def replicates_of(survey: Survey) -> tuple[ReplicateWeights, list[str]]:
     notes.append(f"Variances are {shown} times the sum of squares over {given.shape[1]} replicate weights.")
     replicates = np.zeros(given.shape)
     replicates[used] = factors * weights[used, None]
-    return ReplicateWeights(weights, replicates, scales), notes
+    paired = _is_jackknife(factors) and (factors == 0).any(1).mean() < 0.75
+    return ReplicateWeights(weights, replicates, scales, paired), notes
+
+
+def _is_jackknife(factors: np.ndarray) -> bool:
+    return bool((factors == 0).any(0).all() and (factors == 0).sum(1).max() == 1)
 
 
 def _as_factors(given: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, list[str]]:
@@ -88,8 +95,8 @@ def _as_factors(given: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, lis
 
 def _scales(factors: np.ndarray) -> np.ndarray | float:
     """Every scheme scales its replicates so that a respondent's squared departures add up to 1."""
-    dropped = factors == 0
-    if dropped.any(0).all() and dropped.sum(1).max() == 1:  # a jackknife, whose scale differs by stratum
+    if _is_jackknife(factors):  # its scale differs by stratum
+        dropped = factors == 0
         return dropped.sum(0) / (((factors - 1) ** 2).sum(1) @ dropped)
     spread = factors.var(1) * factors.shape[1]
     return 1 / spread[spread > 0.01 * spread.mean()].mean()  # those sampled with certainty never depart

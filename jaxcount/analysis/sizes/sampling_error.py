@@ -68,7 +68,7 @@ class Sampled(NamedTuple):
 
     def no_surer_than(self, other: "Sampled") -> "Sampled":
         narrower = np.diff(self.interval)[:, 0] < np.diff(other.interval)[:, 0]
-        return self._replace(quantiles=np.where(narrower[:, None], other.quantiles, self.quantiles))
+        return other.where(narrower, self)
 
 
 @lru_cache(256)

@@ -98,6 +98,7 @@ def scale_up(survey: Survey, config: Config) -> Classical:
     tables = []
     for index, name in enumerate(ESTIMATORS):
         point, variance = numerators[index] / denominators[index], np.array(variances)[:, index]
+        variance = variance + point**2 * scale.pooled_variance(scale.members & ~np.eye(len(point), dtype=bool))
         prevalence = tally.sampled(point * mean_degree, variance * mean_degree**2).times(1 / mean_degree)
         offsets = np.log(np.where(own_bias[index] > 0, own_bias[index], 1))
         uncertainty = Uncertainty.of(prevalence, shares, np.ones(len(point)), plain, offsets)

@@ -19,11 +19,11 @@ class Shares:
     correlation: np.ndarray | None = None  # draws × groups × groups, for the rules that use it
 
     @cached_property
-    def _known_noise(self) -> np.ndarray:
+    def _known_noise(self) -> np.ndarray | None:
         """Factors that vary the known shares by their own uncertainty, if they have one."""
-        spread = (self.scale.groups.size_sd / self.scale.groups.known_size).fillna(0).to_numpy(float)
+        spread = self.scale.relative_sd
         if not spread.any():
-            return np.ones((1, len(spread)))
+            return None
         return np.exp(np.sqrt(np.log1p(spread**2)) * np.random.default_rng(1).standard_normal(self.draws.shape))
 
     @cached_property
@@ -35,13 +35,20 @@ class Shares:
         scale = self.scale if group is None else self.scale.withholding(group)
         if scale.relative or not self.typical[scale.members].any():
             return np.nan, np.full(len(self.draws), np.nan)
-        known = scale.known * self._known_noise
-        if group is not None and self.correlation is not None and self._mean_correlation is not None:
-            usual = _by_correlation(scale, self._mean_correlation[group], scale.members, scale.known)
+
+        def draws(known: np.ndarray) -> np.ndarray:
+            if group is None or self.correlation is None:
+                return np.exp(scale_constant(scale.scaling(known=known), self.draws))
             likeness = np.resize(self.correlation[:, group], self.draws.shape)
-            return usual @ self.typical, (_by_correlation(scale, likeness, scale.members, known) * self.draws).sum(1)
-        varied = scale_constant(scale.scaling(known=known), self.draws)
-        return np.exp(scale_constant(scale.scaling(), self.typical)), np.exp(varied)
+            return (_by_correlation(scale, likeness, scale.members, known) * self.draws).sum(1)
+
+        found = draws(scale.known)
+        if self._known_noise is not None:  # it widens the draws, and must not move them
+            varied = draws(scale.known * self._known_noise)
+            found = varied * np.median(found) / np.median(varied)
+        if group is None or self._mean_correlation is None:
+            return np.exp(scale_constant(scale.scaling(), self.typical)), found
+        return _by_correlation(scale, self._mean_correlation[group], scale.members, scale.known) @ self.typical, found
 
     @cached_property
     def degrees(self) -> tuple[np.ndarray, np.ndarray]:

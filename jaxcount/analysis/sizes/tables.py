@@ -61,6 +61,8 @@ class Uncertainty(NamedTuple):
         limits = np.array(list(map(Intervals.limits, self.intervals, estimates, prevalence.quantiles, self.national)))
         middle, sampling = estimates / self.bias, prevalence.interval / self.bias[:, None]
         rows = np.column_stack([middle, limits[:, :2], sampling, limits[:, 2:]])
+        # With too few known sizes for reporting error, an upper limit is still better than none.
+        rows[:, 1:3] = np.where((positive == 0)[:, None] & np.isnan(limits[:, :2]), sampling, limits[:, :2])
         rows[positive == 0] *= np.where(_LIMIT, _UPPER, np.nan)
         return rows
 
@@ -86,9 +88,13 @@ class Uncertainty(NamedTuple):
 
 
 def within_nation(rows: np.ndarray, national: np.ndarray, share: float) -> np.ndarray:
-    """A part holds no more people than the whole, so none of its limits lies above the nation's."""
-    most = np.where(_UPPER, np.maximum(national / share, np.nan_to_num(rows[:, :1])), national / share)
-    return np.where(_LIMIT & (rows > most), most, rows)
+    """A part holds no more people than the whole, so none of its limits lies above the nation's.
+
+    If its very estimate does, the two disagree. The notes say so, and its limits are left alone.
+    """
+    most = national / share
+    agrees = ~(rows[:, :1] > most[:, :1] * (1 + 1e-6))
+    return np.where(_LIMIT & agrees & (rows > most), most, rows)
 
 
 def describe_groups(scale: Scale, answered: np.ndarray, positive: np.ndarray) -> pd.DataFrame:
