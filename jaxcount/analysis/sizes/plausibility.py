@@ -14,6 +14,7 @@ from jaxcount.survey.survey import Survey
 
 _MOST_DEGREE = 5_000  # on average; surveys find 100 to 700 acquaintances
 _MOST_DEGREE_BY_ONE, _MOST_OVER_OTHERS = 20_000, 200  # real groups are over-reported up to 15 times
+_SMALL_DEGREE = 25  # shares in percent turn any real degree into less
 _REPORTS_DUE = 30
 _MOST_GROWTH = 1.5  # of a population or known size in domains, over the national one
 _THOUSANDS = "A size such as 62.000, or one given in thousands, is read as 62: write it as 62000."
@@ -98,7 +99,9 @@ def _believable_degree(mean: np.ndarray, answered: np.ndarray, scale: Scale, pla
             f"{_THOUSANDS} If the sizes are right, check the population."
         )
     overlap = np.nansum(scale.known) > 1.05
-    if mean.sum() > degree * (1 if overlap else 2) and not config.scaling.overlapping:
+    # Large groups overlap, so among many acquaintances only one group can show that the degree is too small.
+    outnumbered = (degree < _SMALL_DEGREE and mean.sum() > degree * (1 if overlap else 2)) or mean.max() > 2 * degree
+    if outnumbered and not config.scaling.overlapping:
         raise InputError(
             f"{place}: by these known sizes people would know {degree:.3g} others on average, yet they report "
             f"{mean.sum():.3g}. A share is a fraction, so write 0.62% as 0.0062; if you gave sizes, check the "
