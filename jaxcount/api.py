@@ -32,7 +32,7 @@ def survey_for(config: Config) -> Survey:
     """The survey that a config reads; or, if it names no file, the one that it simulates."""
     if config.survey.file is None and config.simulate is not None:
         return simulate(config).survey
-    return read_survey(config.survey)
+    return read_survey(config.survey, covariates=config.covariate_names())
 
 
 def _config(source: Source, settings: Mapping[str, Any]) -> Config:
@@ -159,4 +159,4 @@ def scaleup(source: Source, **settings: Any) -> ScaleUp:
     survey = source if isinstance(source, Survey) else survey_for(config)
     groups, respondents, notes, discord = scale_up(survey, config)
     notes = list(filter(None, [discord, *survey.notes, *notes]))
-    return ScaleUp(groups, respondents, notes, config.model_copy(update={"survey": survey.config}), discord)
+    return ScaleUp(groups, respondents, notes, config.model_copy(update={"survey": survey.config}), survey, discord)

@@ -233,11 +233,12 @@ def simulate(config_file: ConfigFile, out: Out = None, settings: Settings = None
 def init(
     file: Annotated[Path, typer.Argument(help="A table of answers, in any supported format.")],
     sheet: Annotated[str | None, typer.Option(help="The sheet or R object, if the file has several.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="The encoding of its text, such as latin1.")] = None,
 ) -> None:
     """Print a starter config for a survey file."""
     from jaxcount.survey.starter import starter_config
 
-    print(starter_config(file, sheet), end="")
+    print(starter_config(file, sheet, encoding), end="")
 
 
 def _show_version(wanted: bool) -> None:
@@ -265,5 +266,7 @@ def main() -> None:
     try:
         app(prog_name="jaxcount")
     except (InputError, OSError) as error:
-        print("".join(letter if letter.isprintable() else " " for letter in str(error)), file=sys.stderr)
+        print(
+            "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in str(error)), file=sys.stderr
+        )
         sys.exit(BAD_INPUT)

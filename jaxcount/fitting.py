@@ -78,6 +78,7 @@ def fit_problem(
             "sweeps": samples.sweeps,
             "draws": samples.draws["level"].shape[1],
             "respondents": len(survey.ids),
+            "missing_answers": survey.answers.missing,
             "tracked_respondents": len(samples.tracked),
             "answers_sha256": survey.fingerprint(),
             "sampler_notes": convergence.sampler_notes(samples, survey.groups.index),

@@ -135,16 +135,21 @@ class ScaleUp:
     respondents: pd.DataFrame
     notes: list[str]
     config: Config
+    survey: Survey
     discord: str | None = None  # the first of the notes, if one known size disagrees with the others
 
     def save(self, folder: str | Path) -> None:
         with folders.replacing(Path(folder), "scaleup") as draft:
             folders.write_table(draft / "groups.csv", self.groups)
             folders.write_table(draft / "respondents.csv", self.respondents)
-            record = {"notes": self.notes, "respondent_level_files": ["respondents.csv"]}
+            record = {
+                "notes": self.notes,
+                "missing_answers": self.survey.answers.missing,
+                "respondent_level_files": ["respondents.csv"],
+            }
             folders.write_record(draft, "scaleup", record | run_folder.describe_run(self.config))
 
     def __repr__(self) -> str:
         from jaxcount.report.terminal import scale_up_summary
 
-        return scale_up_summary(self.groups, self.notes, self.discord)
+        return scale_up_summary(self.groups, self.notes, self.discord, self.survey)

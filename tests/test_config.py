@@ -66,3 +66,18 @@ def test_bad_configs(load, text, message):
 def test_shipped_configs_are_ready_to_fit(path):
     config = load_config(path)
     assert len(Problem.of(survey_for(config), config).survey.ids) == 1000
+
+
+def test_nested_merges_are_refused_before_they_are_filled_in(load):
+    merges = "".join(f"a{i}: &a{i} {{<<: [{', '.join([f'*a{i - 1}'] * 9)}]}}\n" for i in range(1, 12))
+    with pytest.raises(jc.InputError, match="aliases"):
+        load("a0: &a0 {x: 1}\n" + merges)
+
+
+def test_a_messages_line_works_wherever_it_is_pasted(load):
+    config = load(
+        "survey:\n  missing_codes: [98]\n  covariates: [age]\n  survey.missing_codes: [99]\n"
+        "grid: {survey.top_code: [10, 20]}\nsurvey.missing_codes: [98, -1]\nsurvey.covariates.age.type: number\n"
+    )
+    assert sorted(config.survey.missing_codes) == ["-1", "98", "99"]
+    assert (config.survey.covariates["age"].type, config.grid) == ("number", {"survey.top_code": [10, 20]})

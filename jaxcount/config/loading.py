@@ -1,6 +1,9 @@
 """From YAML, `--set` options or keyword arguments to a checked `Config`."""
 
 import copy
+import functools
+import itertools
+import math
 import os
 import typing
 from collections.abc import Iterable, Iterator, Mapping
@@ -25,7 +28,7 @@ def load_config(path: str | Path, settings: Iterable[str] = ()) -> Config:
             raise InputError(
                 f"{path}: over {_LARGEST_FILE:,} bytes, which is too large for a config. Is it the survey?"
             )
-        tree = _parse(path.read_bytes(), str(path))
+        tree = _parse(path.read_bytes(), str(path), is_config=True)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Give the path of a YAML config.") from None
     if not isinstance(tree, dict):
@@ -112,7 +115,7 @@ class _Decimal(float):
     as_typed: str
 
 
-def _parse(text: str | bytes, source: str) -> Any:
+def _parse(text: str | bytes, source: str, is_config: bool = False) -> Any:
     from ruamel.yaml import YAML, YAMLError
     from ruamel.yaml.constructor import SafeConstructor
 
@@ -126,21 +129,67 @@ def _parse(text: str | bytes, source: str) -> Any:
     reader = YAML(typ="safe", pure=True)
     reader.Constructor = Constructor
     try:
-        tree = reader.load(text)  # YAML 1.2: `no` is text, 1e-3 a number, equal keys an error
+        if (root := reader.compose(text)) is None:
+            return None
+        _require_small(root, source)
+        pasted = _take_pasted_lines(root) if is_config else []
+        # YAML 1.2: `no` is text, 1e-3 a number, equal keys an error.
+        tree = reader.constructor.construct_document(root)
+        for path, node in pasted:
+            value = reader.constructor.construct_document(node)
+            tree = _merged(tree, functools.reduce(lambda inner, key: {key: inner}, reversed(path.split(".")), value))
+    except InputError:
+        raise
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f", line {mark.line + 1}" if mark else ""
         problem = str(getattr(error, "problem", None) or error).splitlines()[0]
         advice = "Save it as UTF-8, indent with spaces, give each key once, and quote text that holds : or #."
         raise InputError(f"{source}{place}: not valid YAML: {problem}. {advice}") from None
-    # Aliases let a short file stand for an enormous one.
-    pending, seen = [tree], 0
-    while pending:
-        item, seen = pending.pop(), seen + 1
-        pending += item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
-        if seen + len(pending) > _MOST_VALUES:
-            raise InputError(f"{source}: holds over {_MOST_VALUES:,} values once its aliases are filled in.")
     return tree
+
+
+def _require_small(root: Any, source: str) -> None:
+    """Aliases and merges let a short file stand for an enormous one, so they are counted before they are filled in."""
+    sizes: dict[int, float] = {}
+
+    def size(node: Any) -> float:
+        if id(node) not in sizes:
+            sizes[id(node)] = math.inf  # for a node that holds itself
+            inner = [] if node.id == "scalar" else node.value if node.id == "sequence" else itertools.chain(*node.value)
+            sizes[id(node)] = 1 + sum(map(size, inner))
+        return sizes[id(node)]
+
+    if size(root) > _MOST_VALUES:
+        raise InputError(f"{source}: holds over {_MOST_VALUES:,} values once its aliases are filled in.")
+
+
+def _take_pasted_lines(root: Any) -> list[tuple[str, Any]]:
+    """Messages give settings as `survey.top_code: 30`. Such a line may stand at the top level or inside a section."""
+
+    def is_pasted(key: Any) -> bool:
+        return key.id == "scalar" and "." in key.value and key.value.split(".")[0] in Config.model_fields
+
+    pasted = []
+    sections = (
+        [node for key, node in root.value if key.value != "grid" and not is_pasted(key)] if root.id == "mapping" else []
+    )
+    for node in [root, *sections]:
+        if node.id == "mapping":
+            pasted += [(key.value, value) for key, value in node.value if is_pasted(key)]
+            node.value = [(key, value) for key, value in node.value if not is_pasted(key)]
+    return pasted
+
+
+def _merged(old: Any, new: Any) -> Any:
+    """Lists and mappings are added to, so that each of several pasted lines has its effect."""
+    if isinstance(old, list) and isinstance(new, dict) and all(isinstance(name, str) for name in old):
+        old = dict.fromkeys(old)
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: _merged(old.get(key), value) for key, value in new.items()}
+    if isinstance(old, list) and isinstance(new, list):
+        return old + [item for item in new if item not in old]
+    return new
 
 
 def _sections_in(annotation: Any) -> Iterator[type[Section]]:

@@ -318,3 +318,11 @@ class Config(Section):
     selection: SelectionConfig = SelectionConfig()
     output: OutputConfig = OutputConfig()
     grid: dict[str, list[Any]] = {}
+
+    def covariate_names(self) -> list[str]:
+        """The words of the model's terms, among which are the columns that it reads."""
+        model, by_group = self.model, self.model.group_covariates
+        terms = [*model.degree_covariates, *model.candidates]
+        terms += [term for own in by_group.values() for term in own] if isinstance(by_group, dict) else by_group
+        words = [word.strip() for term in terms for word in re.split(r"\w+\(|[:*,)]", term)]
+        return list(dict.fromkeys(filter(None, [*words, self.estimates.by])))

@@ -25,6 +25,10 @@ class Answers(NamedTuple):
         return (self.low > 0) | (self.high < np.inf)
 
     @property
+    def missing(self) -> int:
+        return self.low.size - int(np.count_nonzero(self.answered))
+
+    @property
     def exact(self) -> np.ndarray:
         return self.low == self.high
 

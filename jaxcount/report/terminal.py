@@ -15,6 +15,7 @@ from jaxcount.report import wording
 if TYPE_CHECKING:
     from jaxcount.analysis.checks import Checks
     from jaxcount.result import Fit
+    from jaxcount.survey.survey import Survey
 
 _WIDTH, _LONGEST_NAME = 110, 40
 
@@ -50,10 +51,13 @@ def sections(*parts: str) -> str:
     return printable("\n\n".join(part for part in parts if part))
 
 
+def _extent(survey: "Survey") -> str:
+    missing = counted(survey.answers.missing, "answer") if survey.answers.missing else "no answer"
+    return f"{counted(len(survey.ids), 'respondent')}, {counted(len(survey.groups), 'group')}, {missing} missing"
+
+
 def fit_summary(fit: "Fit") -> str:
-    title = (
-        f"{fit.config.model.family}: {counted(len(fit.survey.ids), 'respondent')}, {counted(len(fit.groups), 'group')}"
-    )
+    title = f"{fit.config.model.family}: {_extent(fit.survey)}"
     discord = fit.facts.get("discord")
     return sections(
         paragraphs([discord], "Warning: "),
@@ -93,9 +97,10 @@ def experiment_summary(table: pd.DataFrame) -> str:
     return sections(text_table(table.filter(shown), len(settings)))
 
 
-def scale_up_summary(groups: pd.DataFrame, notes: list[str], discord: str | None) -> str:
+def scale_up_summary(groups: pd.DataFrame, notes: list[str], discord: str | None, survey: "Survey") -> str:
     return sections(
         paragraphs([discord], "Warning: "),
+        _extent(survey),
         text_table(wording.size_table(groups), 2),
         wording.marks_key(groups),
         paragraphs(notes[bool(discord) :], "Note: "),

@@ -1,8 +1,9 @@
 """Reading one column of answers: counts, ranges, codes and labels."""
 
-import datetime
 import math
 import re
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from jaxcount.config.schema import Coding
 from jaxcount.errors import InputError
 from jaxcount.survey import limits
 from jaxcount.survey.sheet import Column, Sheet
-from jaxcount.survey.text import as_text, folded, is_no_value, value_key
+from jaxcount.survey.text import folded, is_no_value, value_key
 
 Range = tuple[float, float]
 MISSING: Range = (0, math.inf)
@@ -36,25 +37,45 @@ _FORMS: list[tuple[str, Any]] = [
     (r"(\d+) or (?:fewer|less)", lambda a: (0, a)),
     (r"(?:<|fewer than|less than|under) ?(\d+)", lambda a: (0, a - 1)),
 ]
-_MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-_DATE = re.compile(rf"\d+[-/.]\d+[-/.]\d+.*|\d+[-/. ]+({_MONTH}).*|({_MONTH})\w*[-/. ]+\d+.*")
+# A range's probability is a sum over its counts. An end this large, and this many times any answer, cuts off nothing.
+_WIDE_RANGE, _FAR_END = 200, 10
 
 
 class ReadColumn(NamedTuple):
     """A column of answers: the range for each distinct value, and what the checks for misreads need."""
 
+    group: str
     column: Column
     low: np.ndarray
     high: np.ndarray
-    bare: np.ndarray  # a number that nothing in the file or config explains
+    typed: np.ndarray  # read as it stands: neither the file's labels nor the config explain it
+    bare: np.ndarray  # and a plain number
+    unread: list[int]  # the values that are no answer; for now they count as missing
     coding: Coding
 
-    def tally(self) -> dict[int, int]:
-        """How often each bare number occurs."""
-        totals: dict[int, int] = {}
-        for index in np.flatnonzero(self.bare):
-            totals[int(self.low[index])] = totals.get(int(self.low[index]), 0) + int(self.column.times[index])
-        return totals
+    def tally(self, chosen: np.ndarray) -> Counter[int]:
+        """How often each of the chosen values occurs, by its lower end."""
+        totals: Counter[int] = Counter()
+        for low, times in zip(self.low[chosen].tolist(), self.column.times[chosen].tolist(), strict=True):
+            totals[int(low)] += times
+        return +totals
+
+    @property
+    def answered(self) -> np.ndarray:
+        return (self.low > 0) | (self.high < math.inf)
+
+
+def summed(tallies: Iterable[Counter[int]]) -> Counter[int]:
+    total: Counter[int] = Counter()
+    for tally in tallies:
+        total.update(tally)
+    return total
+
+
+def written(low: float, high: float) -> str:
+    if high == math.inf:
+        return f"{low:.0f}+" if low else ""
+    return f"{low:.0f}" if low == high else f"{low:.0f}-{high:.0f}"
 
 
 def parse_answer(value: Any) -> Range | None:
@@ -77,15 +98,15 @@ def parse_answer(value: Any) -> Range | None:
     return None
 
 
-def read_answers(sheet: Sheet, position: int, coding: Coding) -> ReadColumn:
+def read_answers(sheet: Sheet, position: int, coding: Coding, group: str = "") -> ReadColumn:
     column = sheet.column(position)
     missing = {value_key(code) for code in coding.missing_codes or ()}
     codes = {value_key(code): _coded(code, meaning) for code, meaning in (coding.answer_codes or {}).items()}
     # Where small numbers are codes, a number that the list leaves out is a forgotten code and not a count.
     all_coded = sum(key in ("0", "1", "2", "3", "4", "5") for key in codes) > 1
-    numbers = sheet.numbers(column, whole=True)
-    ranges, bare = np.zeros((len(column.values), 2)), np.zeros(len(column.values), bool)
-    for index, (value, number) in enumerate(zip(column.values, numbers, strict=True)):
+    numbers, count = sheet.numbers(column, whole=True), len(column.values)
+    ranges, (typed, bare), unread = np.zeros((count, 2)), np.zeros((2, count), bool), []
+    for index, (value, number) in enumerate(zip(column.values, numbers.tolist(), strict=True)):
         label = column.labels.get(value)
         keys = [value_key(value), *([value_key(label)] if label and not label.strip().isdigit() else [])]
         found: Range | None
@@ -94,38 +115,29 @@ def read_answers(sheet: Sheet, position: int, coding: Coding) -> ReadColumn:
         elif coded := [codes[key] for key in keys if key in codes]:
             found = coded[0]
         elif keys[0] == "":
-            found = (0, 0) if coding.blank == "zero" else MISSING
+            found, typed[index] = (0, 0) if coding.blank == "zero" else MISSING, coding.blank is None
         elif label is not None:
             found = parse_answer(re.sub(rf"^{re.escape(keys[0])}[.:)=] +", "", label.strip()))
-        elif isinstance(value, bool) or np.isnan(number):
-            found = parse_answer(value)
+        elif isinstance(value, bool) or math.isnan(number):
+            found, typed[index] = None if coding.blank == "zero" and is_dash(value) else parse_answer(value), True
         else:
             usable = number >= 0 and number % 1 == 0 and "%" not in keys[0] and not all_coded
-            found, bare[index] = (number, number) if usable else None, True
-        if found is None:
-            raise sheet.complain(column, [index], _advice(value, label, number))
-        largest = found[1] if found[1] < math.inf else found[0]
-        if largest > (limits.ANSWER if found[0] == found[1] else limits.RANGE_END):
-            advice = f"A count may be at most {limits.ANSWER:,}, and a range may end at {limits.RANGE_END:,}."
-            raise sheet.complain(column, [index], f"{advice} If it is a code, add it to `survey.missing_codes`.")
+            found, typed[index], bare[index] = (number, number) if usable else None, True, True
+        if found is None or is_too_large(found):
+            found, typed[index], bare[index] = MISSING, False, False
+            unread += [index] * bool(column.times[index])
         ranges[index] = found
-    relabelled = [
-        value
-        for value, (low, high) in zip(column.values, ranges, strict=True)
-        if value in column.labels
-        and not codes
-        and len(as_text(value)) == 1
-        and not isinstance(value, str)
-        and (low, high) != MISSING
-        and not low <= value <= high
-    ]
-    if relabelled and bare.any():
-        advice = (
-            f'It has no label, yet {as_text(relabelled[0])} is a code for "{column.labels[relabelled[0]]}". '
-            "Say what each means with `answer_codes`."
-        )
-        raise sheet.complain(column, np.flatnonzero(bare), advice)
-    return ReadColumn(column, ranges[:, 0], ranges[:, 1], bare, coding)
+    return ReadColumn(group, column, ranges[:, 0], ranges[:, 1], typed, bare, unread, coding)
+
+
+def is_dash(value: Any) -> bool:
+    """People type one for "nobody", and for "no answer"."""
+    return set(folded(value)) == {"-"}
+
+
+def is_too_large(answer: Range) -> bool:
+    low, high = answer
+    return (high if high < math.inf else low) > (limits.ANSWER if low == high else limits.RANGE_END)
 
 
 def _coded(code: str, meaning: str | None) -> Range:
@@ -134,35 +146,15 @@ def _coded(code: str, meaning: str | None) -> Range:
     return found
 
 
-def _advice(value: Any, label: str | None, number: float) -> str:
-    text = as_text(value)[:40]
-    either = f"If it means no answer, add `survey.missing_codes: [{text}]`"
-    if isinstance(value, datetime.date) or _DATE.fullmatch(folded(value)):
-        return (
-            "That is a date: Excel turns a typed 2-5 into one. Format the column as text and enter the ranges again, "
-            f'or say what it stands for: `survey.answer_codes: {{"{text}": 2-5}}`.'
-        )
-    if label is not None:
-        return (
-            f'Its label, "{label}", is not a count or a range. {either}; if not, `survey.answer_codes: {{{text}: 3}}`.'
-        )
-    if number < 0:
-        return f"A count cannot be negative. {either}."
-    if number % 1 > 0:
-        return "A count is a whole number. Correct it, or write a range such as 2-3."
-    if number >= 0 and "%" not in text:
-        return f"`answer_codes` does not list it. Add it there. {either}."
-    return f"An answer is a count (3) or a range (2-5, 11+). {either}; if not, correct it or use `survey.answer_codes`."
-
-
 def coarsened(read: ReadColumn) -> tuple[np.ndarray, np.ndarray]:
     """Each distinct value's range, once heaping and a top code are allowed for."""
-    low, high = read.low, read.high
+    low = read.low
+    high = np.where(read.high > max(_WIDE_RANGE, _FAR_END * low.max()), np.inf, read.high)
     if read.coding.heaping:
         steps = [(low >= 100) & (low % 50 == 0), (low >= 30) & (low % 10 == 0), (low >= 10) & (low % 5 == 0)]
         reach = np.select(steps, [25, 5, 2], 0) * ((low == high) & (low < limits.RANGE_END))
         low, high = low - reach, high + reach
     if (top := read.coding.top_code) is not None:
         limits.require_within(top, limits.RANGE_END, "as a top code", "survey.top_code")
-        low, high = np.minimum(low, top), np.where(read.high >= top, np.inf, high)
+        low, high = np.minimum(low, top), np.where((read.high >= top), np.inf, high)
     return low, high

@@ -9,7 +9,7 @@ import pandas as pd
 from jaxcount.config.schema import GroupConfig, GroupsTable, SurveyConfig
 from jaxcount.errors import InputError, nearest
 from jaxcount.survey import limits
-from jaxcount.survey.files import read_sheet
+from jaxcount.survey.formats import read_sheet
 from jaxcount.survey.sheet import Sheet
 from jaxcount.survey.text import is_no_value, name_key
 

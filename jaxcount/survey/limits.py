@@ -3,7 +3,7 @@
 from jaxcount.errors import InputError
 
 FILE_BYTES = 2_000_000_000
-SPREADSHEET_BYTES = 1_000_000_000  # once unzipped
+UNZIPPED_BYTES = 1_000_000_000  # of a spreadsheet or an R file
 RESPONDENTS = 5_000_000
 GROUPS = 1_000
 CELLS = 250_000_000

@@ -1,6 +1,9 @@
 """From a file or DataFrame and its settings to a `Survey`."""
 
 import fnmatch
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +14,13 @@ from jaxcount.config.loading import validate
 from jaxcount.config.schema import Coding, CovariateConfig, GroupConfig, SurveyConfig
 from jaxcount.errors import InputError, counted, listing
 from jaxcount.model.answers import Answers
-from jaxcount.survey import limits, misreads, rows
-from jaxcount.survey.answers import coarsened, read_answers
+from jaxcount.survey import limits, rows
+from jaxcount.survey.answers import ReadColumn, coarsened, read_answers
 from jaxcount.survey.covariates import coarse_trait, read_covariate
-from jaxcount.survey.files import read_sheet
+from jaxcount.survey.formats import read_sheet
 from jaxcount.survey.groups import groups_frame, read_groups
+from jaxcount.survey.misreads import cells, shapes, summaries, values, zeros
+from jaxcount.survey.misreads.questions import Questions, Reading
 from jaxcount.survey.sheet import Sheet
 from jaxcount.survey.survey import Survey
 
@@ -36,66 +41,139 @@ def survey_from(frame: pd.DataFrame | None, groups: Any, settings: dict[str, Any
     return read_survey(config, frame, table)
 
 
-def read_survey(config: SurveyConfig, frame: pd.DataFrame | None = None, table: pd.DataFrame | None = None) -> Survey:
+def read_survey(
+    config: SurveyConfig,
+    frame: pd.DataFrame | None = None,
+    table: pd.DataFrame | None = None,
+    covariates: Sequence[str] = (),
+) -> Survey:
+    """`covariates` names columns that will be wanted later, so that questions about them come with the others."""
     if frame is None and config.file is None:
         raise InputError("survey.file is missing: give the path of the table of answers.")
     groups = read_groups(config, table)
-    described = groups_frame(groups, config.population)
     columns = [group.column or name for name, group in groups.items()]
-    sheet = _open(config, frame, columns)
-    positions = [sheet.find(column, f"for the group {name}") for name, column in zip(groups, columns, strict=True)]
+    return survey_in(_open(config, frame, columns), config, groups, covariates)
+
+
+def survey_in(
+    sheet: Sheet, config: SurveyConfig, groups: dict[str, GroupConfig], covariates: Sequence[str] = ()
+) -> Survey:
+    described, questions, notes = groups_frame(groups, config.population), Questions(groups), list[str]()
+    positions = [sheet.find(group.column or name, f"for the group {name}") for name, group in groups.items()]
     if len(set(positions)) < len(positions):
         twice = [name for name, position in zip(groups, positions, strict=True) if positions.count(position) > 1]
         raise InputError(f"{sheet.source}: the groups {listing(twice)} read the same column. Give each its own.")
+    sheet, ids, read, answers = _respondents(sheet, positions, config, questions, notes)
+    for index, own in enumerate(read):
+        for bound, before, after in zip(answers, (own.low, own.high), coarsened(own), strict=True):
+            if (before != after).any():
+                bound[:, index] = after[own.column.codes]
 
-    # With no column but answers, a respondent who knows nobody may have a wholly blank row.
-    blank_is_zero = any(_coding(config, own).blank == "zero" for own in groups.values())
-    sheet = rows.without_filler(sheet, positions, blank_is_zero and len(positions) == sum(map(bool, sheet.names)))
-    if not len(sheet):
-        raise InputError(f"{sheet.source}: there is a header but no row of answers. Check the file.")
-    limits.require_table_within(len(sheet), len(groups), sheet.source)
-    sheet = _settle_total(sheet, rows.labelled_total(sheet), config)
-    sheet, ids = rows.identify(rows.filtered(sheet, config), config)
-    if not len(sheet):
-        raise InputError(f"{sheet.source}: survey.exclude leaves nobody. Shorten it.")
-    read = [
-        read_answers(sheet, position, _coding(config, own))
-        for position, own in zip(positions, groups.values(), strict=True)
-    ]
-    notes = misreads.check_values(sheet, read)
-    bounds = np.empty((2, len(read), len(sheet)), np.float32)
-    for index, column in enumerate(read):
-        bounds[:, index] = np.array(coarsened(column), np.float32).take(column.column.codes, axis=1)
-    answers = Answers(*bounds.mT)
-    total = misreads.totals_row(read)
-    del read, bounds
+    named = [config.id, *_replicate_names(sheet, config)]
+    traits = _traits(sheet, {*positions, *(position for name in named if name for position in sheet.matches(name))})
+    categories = {name: trait.array for name, trait in traits.items() if trait.dtype == "category"}
+    notes += _ask_about_answers(sheet, read, categories, questions)
+    del read
+    if config.zeros is None:
+        zeros.ask_about_blocks(sheet, answers, categories, list(groups), questions)
+    elif config.zeros == "not_asked" and (unasked := zeros.unasked_cells(answers, categories)).any():
+        notes.append(f"{counted(int(unasked.sum()), 'zero')} in blocks that were never asked count as missing.")
+        answers = answers.without(unasked)
 
-    keep = sheet.cells.index.isin(_settle_total(sheet, total, config).cells.index)
-    used = {
-        *positions,
-        *(
-            position
-            for name in [config.id, *_replicate_names(sheet, config)]
-            if name
-            for position in sheet.matches(name)
-        ),
-    }
-    traits = _traits(sheet, used)
-    answers = _settle_zeros(sheet, answers, traits, config, list(groups), notes)
     answered = answers.answered
-    if silent := int((keep & ~answered.any(1)).sum()):
+    keep = np.asarray(answered.any(1))
+    if not keep.all() and (keep.any() or not questions.asked):
+        silent = int((~keep).sum())
         notes.append(
             f"{counted(silent, 'respondent')} gave no answer at all and {'was' if silent == 1 else 'were'} left out."
         )
-    keep &= answered.any(1)
-    if not keep.all():
         sheet, ids, answers = sheet.keep(keep), ids[keep], answers.rows(keep)
         traits = {name: trait[keep].reset_index(drop=True) for name, trait in traits.items()}
-    _require_answers(sheet, answers, list(groups))
-    rows.require_distinct(sheet, ids, config.id)
+    if not questions.asked:
+        _require_answers(sheet, answers, answered.any(0), list(groups))
+    if missing := answers.low.size - np.count_nonzero(answered):
+        notes.append(f"{missing:,} of the {answers.low.size:,} answers {'is' if missing == 1 else 'are'} missing.")
 
-    survey = Survey(ids, described, answers, config, {}, traits, *_design(sheet, config), tuple(notes), sheet)
-    return survey.keeping({name: survey.covariate(name, "survey.covariates") for name in config.covariates})
+    survey = Survey(ids, described, answers, config, traits=traits, notes=tuple(notes), sheet=sheet)
+    with questions.gathering():
+        rows.require_distinct(sheet, ids, config.id)
+    with questions.gathering():
+        design, replicate_weights = _design(sheet, config)
+        survey = replace(survey, design=design, replicate_weights=replicate_weights)
+    for name in config.covariates:
+        with questions.gathering():
+            survey = survey.keeping({name: survey.covariate(name, "survey.covariates")})
+    for name in filter(survey.has_column, covariates if questions.asked or len(covariates) > 1 else ()):
+        with questions.gathering():
+            survey.covariate(name, "model")
+    questions.stop_if_any()
+    return survey
+
+
+def _respondents(
+    sheet: Sheet, positions: list[int], config: SurveyConfig, questions: Questions, notes: list[str]
+) -> tuple[Sheet, np.ndarray, list[ReadColumn], Answers]:
+    """The rows that are respondents, with their ids, and their answers by column and as a table."""
+    codings = {name: _coding(config, own) for name, own in questions.groups.items()}
+    # With no column but answers, a respondent who knows nobody may have a wholly blank row.
+    blank_is_zero = any(coding.blank == "zero" for coding in codings.values())
+    sheet = rows.without_filler(sheet, positions, blank_is_zero and len(positions) == sum(map(bool, sheet.names)))
+    if not len(sheet):
+        raise InputError(f"{sheet.source}: there is a header but no row of answers. Check the file.")
+    limits.require_table_within(len(sheet), len(positions), sheet.source)
+    whole, sheet = sheet, rows.without_question_rows(sheet, positions)
+    if len(sheet) < len(whole):
+        notes.append(f"Left out as part of the header: {whole.places(np.arange(len(whole) - len(sheet)))}.")
+
+    def read_from(sheet: Sheet) -> list[ReadColumn]:
+        return [
+            read_answers(sheet, position, coding, name)
+            for position, (name, coding) in zip(positions, codings.items(), strict=True)
+        ]
+
+    whole = sheet
+    summary = summaries.labelled_summaries(sheet, positions, sheet.matches(config.id) if config.id else [])
+    summary &= config.totals_row != "keep"
+    sheet, ids = rows.identify(rows.filtered(sheet.keep(~summary), config), config)
+    if not len(sheet):
+        raise InputError(f"{sheet.source}: survey.exclude leaves nobody. Shorten it.")
+    read = read_from(sheet)
+    answers = _table(read)
+    sums = summaries.summed_rows(answers)
+    if config.totals_row == "keep":
+        return sheet, ids, [summaries.with_rows_real(own, sums) for own in read], answers
+    if sums.any():
+        summary |= whole.cells.index.isin(sheet.cells.index[sums])
+        sheet = sheet.keep(~sums)
+        ids, read, answers = ids[~sums], read_from(sheet), answers.rows(~sums)
+    places = whole.places(np.flatnonzero(summary))
+    if summary.any() and config.totals_row is None:
+        questions.ask(
+            f"{whole.source}, {places}: this looks like a row of totals or of other summaries.",
+            Reading("If so", "totals_row", "drop"),
+            Reading("If it is a respondent", "totals_row", "keep"),
+        )
+    elif summary.any():
+        notes.append(f"Left out as totals or other summaries: {places}.")
+    return sheet, ids, read, answers
+
+
+def _table(read: list[ReadColumn]) -> Answers:
+    bounds = np.empty((2, len(read), len(read[0].column.codes)), np.float32)
+    for index, own in enumerate(read):
+        for side, bound in enumerate((own.low, own.high)):
+            bound.astype(np.float32).take(own.column.codes, out=bounds[side, index], mode="clip")
+    return Answers(*bounds.mT)
+
+
+def _ask_about_answers(sheet: Sheet, read: list[ReadColumn], traits: zeros.Traits, questions: Questions) -> list[str]:
+    """Each step leaves to the next the columns that it had no question about. Returns notes on lesser oddities."""
+    plain = shapes.ask_about_codes(sheet, cells.ask_about_cells(sheet, read, questions), questions)
+    if not plain:
+        return []
+    zeros.ask_about_blanks(sheet, plain, traits, questions)
+    bare = values.ask_about_values(sheet, plain, questions)
+    return [*shapes.ask_about_cap(sheet, plain, bare, questions), *values.lone_answer_notes(plain, bare)]
 
 
 def _open(config: SurveyConfig, frame: pd.DataFrame | None, columns: list[str]) -> Sheet:
@@ -105,8 +183,6 @@ def _open(config: SurveyConfig, frame: pd.DataFrame | None, columns: list[str]) 
     else:
         expected = [config.long.group, config.long.answer] if config.long else columns
         sheet = read_sheet(Path(str(config.file)), config, [*expected, *filter(None, [config.id])])
-    if repeated := [name for name, times in pd.Series(sheet.names).value_counts().items() if name and times > 1]:
-        sheet.find(str(repeated[0]), "")
     if config.long is None:
         return sheet
     sheet = rows.without_filler(sheet, [sheet.find(config.long.answer, "survey.long.answer")])
@@ -118,60 +194,23 @@ def _coding(config: SurveyConfig, group: GroupConfig) -> Coding:
     return Coding.model_construct(**{name: getattr(config, name) if x is None else x for name, x in own.items()})
 
 
-def _settle_total(sheet: Sheet, row: int | None, config: SurveyConfig) -> Sheet:
-    if row is None or config.totals_row == "keep":
-        return sheet
-    if config.totals_row is None:
-        advice = "Add `survey.totals_row: drop`, or `survey.totals_row: keep` if it is a respondent."
-        raise InputError(f"{sheet.place(row)}: this looks like a row of totals. {advice}")
-    return sheet.keep(np.arange(len(sheet)) != row)
-
-
 def _traits(sheet: Sheet, used: set[int]) -> dict[str, pd.Series]:
     traits: dict[str, pd.Series] = {}
     others = [position for position, name in enumerate(sheet.names) if name and position not in used]
     for position in others[:_MOST_TRIED]:
-        if len(traits) < _MOST_TRAITS and (trait := coarse_trait(sheet, position)) is not None:
-            traits[sheet.names[position]] = trait
+        with suppress(InputError):  # no column that the config leaves alone may stop a run
+            if len(traits) < _MOST_TRAITS and (trait := coarse_trait(sheet, position)) is not None:
+                traits[sheet.names[position]] = trait
     return traits
 
 
-def _settle_zeros(
-    sheet: Sheet,
-    answers: Answers,
-    traits: dict[str, pd.Series],
-    config: SurveyConfig,
-    groups: list[str],
-    notes: list[str],
-) -> Answers:
-    if config.zeros == "real":
-        return answers
-    categories = {name: trait.array for name, trait in traits.items() if trait.dtype == "category"}
-    blanked = np.zeros(answers.low.shape, bool)
-    for cells, place, column in misreads.never_asked(answers, categories):
-        if config.zeros is None:
-            names = np.array(groups)[cells.any(0)]
-            keep = f"keep only some rows with `survey.where: {{{column}: ...}}`, " if column else ""
-            raise InputError(
-                f"{sheet.place(int(cells.any(1).argmax()))} and on: {place}, every answer is 0 for {listing(names)}, "
-                f"as if the questions were never asked. If so, {keep}add `survey.zeros: not_asked`; if the zeros "
-                "are answers, add `survey.zeros: real`."
-            )
-        if column or not (cells & blanked).any():
-            blanked |= cells
-    if not blanked.any():
-        return answers
-    notes.append(f"{counted(int(blanked.sum()), 'zero')} in blocks that were never asked count as missing.")
-    return answers.without(blanked)
-
-
-def _require_answers(sheet: Sheet, answers: Answers, groups: list[str]) -> None:
+def _require_answers(sheet: Sheet, answers: Answers, asked: np.ndarray, groups: list[str]) -> None:
     if len(answers.low) < 2:
         raise InputError(f"{sheet.source}: fewer than two rows hold an answer. Check the file, and any filter.")
-    if unasked := [groups[index] for index in np.flatnonzero(~answers.answered.any(0))]:
+    if unasked := [groups[index] for index in np.flatnonzero(~asked)]:
         advice = "Take it out of survey.groups, or add `survey.blank: zero` if a blank means nobody."
         raise InputError(f"{sheet.source}: nobody answered about {listing(unasked)}. {advice}")
-    if not answers.low.any():
+    if not answers.low.max():
         raise InputError(f"{sheet.source}: no answer is above 0, so there is nothing to estimate. Check the columns.")
 
 

@@ -10,10 +10,11 @@ import pandas as pd
 from jaxcount.config.schema import SurveyConfig
 from jaxcount.errors import InputError, listing, nearest
 from jaxcount.survey import limits
+from jaxcount.survey.answers import parse_answer
 from jaxcount.survey.sheet import Sheet
-from jaxcount.survey.text import as_text, name_key, value_key
+from jaxcount.survey.text import as_text, folded, name_key, value_key, yaml_text
 
-_TOTAL = re.compile(r"(grand |column )?(totals?|sum|mean|average):?", re.IGNORECASE)
+_WAVE = re.compile(r"wave|round|year|time|visit|^ola$|vague|welle")
 
 
 def stripped(sheet: Sheet, position: int, rows: np.ndarray | slice = slice(None)) -> pd.Series:
@@ -21,7 +22,7 @@ def stripped(sheet: Sheet, position: int, rows: np.ndarray | slice = slice(None)
     cells = sheet.cells[position].iloc[rows]
     if sheet.typed:
         return pd.Series(replace(sheet, cells=cells.to_frame()).text_per_row(position), dtype="str")
-    return cells.astype("str").str.strip().reset_index(drop=True)
+    return cells.astype("str").fillna("").str.strip().reset_index(drop=True)
 
 
 def _rows_saying(sheet: Sheet, texts: dict[int, str]) -> np.ndarray:
@@ -50,12 +51,44 @@ def without_filler(sheet: Sheet, answer_columns: Sequence[int], blanks_answer: b
     return sheet.keep(keep)
 
 
-def labelled_total(sheet: Sheet) -> int | None:
-    """The first or last row, if a cell in it says "Total" and no other row does."""
-    for row in (len(sheet) - 1, 0):
-        for position, cell in enumerate(sheet.cells.iloc[row, :3]):
-            if isinstance(cell, str) and _TOTAL.fullmatch(cell.strip()) and (sheet.cells[position] == cell).sum() == 1:
-                return row
+def without_question_rows(sheet: Sheet, answer_columns: Sequence[int]) -> Sheet:
+    """Web survey tools put the questions' texts, and their own codes, in rows under the header."""
+
+    def is_heading(position: int, row: int) -> bool:
+        cell = sheet.cells[position].iloc[row]
+        worded = isinstance(cell, str) and re.search(r"[^\W\d]{3}", cell) and parse_answer(cell) is None
+        return bool(worded and (sheet.cells[position] == cell).sum() == 1)
+
+    def filled(row: int) -> list[int]:
+        return [position for position in answer_columns[:50] if as_text(sheet.cells[position].iloc[row])]
+
+    count = 0
+    while count < min(3, len(sheet) - 5) and len(own := filled(count)) > 1:
+        if sum(is_heading(position, count) for position in own) <= 0.8 * len(own):
+            break
+        count += 1
+    if not count:
+        return sheet
+    titles = {
+        position: " ".join(text.split()) for position, cell in sheet.cells.iloc[0].items() if (text := as_text(cell))
+    }
+    return replace(sheet.keep(np.arange(len(sheet)) >= count), titles=titles | sheet.titles)
+
+
+def wave_column(sheet: Sheet, ids: np.ndarray) -> int | None:
+    """The column whose few values tell apart the rows of each repeated id, if there is one."""
+    who = pd.factorize(ids)[0]
+    some = np.flatnonzero(np.isin(who, who[pd.Series(who).duplicated()][:100]))
+    named = [position for position, name in enumerate(sheet.names) if _WAVE.search(folded(name))]
+    for position in dict.fromkeys([*named, *range(len(sheet.names))]):
+        values = stripped(sheet, position, some)
+        if (
+            (values != "").all()
+            and values.nunique() <= 12
+            and not pd.MultiIndex.from_arrays([who[some], values]).has_duplicates
+        ):
+            # Any two rows differ in something, so a few repeats prove nothing of a column with another name.
+            return position if position in named or len(some) >= 40 else None
     return None
 
 
@@ -99,10 +132,11 @@ def require_distinct(sheet: Sheet, ids: np.ndarray, name: str | None) -> None:
     if len(set(ids)) < len(ids):
         row = int(pd.Series(ids).duplicated().argmax())
         first = sheet.cells.index[int((ids == ids[row]).argmax())]
-        raise InputError(
-            f'{sheet.place(row, name)}: the id "{ids[row]}" is repeated from row {first}. Give each respondent one '
-            "row: pick a wave with `survey.where`, or set `survey.long` if each row is one answer."
-        )
+        advice = "Give each respondent one row, or set survey.long if each row is one answer."
+        if (wave := wave_column(sheet, ids)) is not None:
+            choice = {sheet.names[wave]: next(filter(None, sheet.column(wave).shown()))}
+            advice = f"To keep one of each respondent's rows, add, say, `survey.where: {yaml_text(choice)}`."
+        raise InputError(f'{sheet.place(row, name)}: the id "{ids[row]}" is repeated from row {first}. {advice}')
 
 
 def widened(sheet: Sheet, config: SurveyConfig, wanted: Sequence[str]) -> Sheet:

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from jaxcount.errors import InputError, listing, nearest
-from jaxcount.survey.text import as_text, is_no_value, name_key, read_numbers
+from jaxcount.survey.text import as_text, is_no_value, name_key, quoted, read_numbers
+
+NO_ANSWER = "missing"  # stands for a declared missing value or a cell error. Unlike a blank, it can never mean zero.
 
 
 class Column(NamedTuple):
@@ -20,6 +22,9 @@ class Column(NamedTuple):
     times: np.ndarray  # how often each value occurs
     labels: dict[Any, str]
     ordered: bool  # the file gave its values an order
+
+    def rows_of(self, indices: Iterable[Any]) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.codes, list(indices)))
 
     def shown(self) -> list[str]:
         return [self.labels.get(value) or as_text(value) for value in self.values]
@@ -34,13 +39,18 @@ class Sheet:
     decimal_comma: bool | None = False  # None: the file does not say
     typed: bool = True  # false if categories are only a way to store text
     from_table: bool = False  # rows are records, and not lines that a person laid out
+    titles: dict[int, str] = field(default_factory=dict)  # the questions, where the file has them
 
     @classmethod
-    def from_frame(cls, frame: pd.DataFrame, source: str, labels: dict[str, dict] | None = None) -> "Sheet":
+    def from_frame(
+        cls, frame: pd.DataFrame, source: str, labels: Sequence[dict | None] = (), titles: Sequence[str | None] = ()
+    ) -> "Sheet":
+        """With each column's value labels and variable label, where it has them."""
         names = [as_text(name) for name in frame.columns]
         cells = frame.set_axis(range(len(names)), axis=1).set_axis(pd.RangeIndex(1, len(frame) + 1))
-        by_position = {names.index(name): values for name, values in (labels or {}).items() if name in names}
-        return cls(source, names, cells, by_position, from_table=True)
+        labelled = {position: own for position, own in enumerate(labels) if own}
+        titled = {position: text for position, own in enumerate(titles) if (text := as_text(own))}
+        return cls(source, names, cells, labelled, from_table=True, titles=titled)
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -68,7 +78,7 @@ class Sheet:
         series = self.cells[position]
         labels = self.labels.get(position, {})
         if isinstance(series.dtype, pd.CategoricalDtype):
-            codes, values, ordered = series.array.codes.astype(np.intp), series.array.categories, self.typed
+            codes, values, ordered = series.array.codes, series.array.categories, self.typed
         else:
             try:
                 codes, values = pd.factorize(series)
@@ -77,9 +87,14 @@ class Sheet:
             if ordered := bool(labels):
                 order = np.argsort(pd.to_numeric(values, errors="coerce"), kind="stable")
                 codes, values = np.append(np.argsort(order), -1)[codes], values[order]
-        times = np.roll(np.bincount(codes + 1, minlength=len(values) + 1), -1)
+        # Blanks, which are −1, come last. Codes stay in few bytes, since memory is much of a large file's time.
+        codes = codes.view(f"u{codes.itemsize}")
+        codes = np.minimum(codes, len(values), dtype=codes.dtype)
+        times = np.bincount(codes, minlength=len(values) + 1)
         if not (used := times[:-1] > 0).all():
-            codes, values, times = np.append(np.cumsum(used) - 1, -1)[codes], values[used], times[np.append(used, True)]
+            renumbered = np.append(np.cumsum(used) - used, used.sum()).astype(codes.dtype)
+            codes, values, times = renumbered.take(codes, mode="clip"), values[used], times[np.append(used, True)]
+        codes = codes.view(f"i{codes.itemsize}")
         return Column(self.names[position], [*values.tolist(), None], codes, times, labels, ordered)
 
     def keep(self, rows: np.ndarray) -> "Sheet":
@@ -88,13 +103,15 @@ class Sheet:
     def place(self, row: int, name: str | None = None) -> str:
         return f"{self.source}, row {self.cells.index[row]}" + (f', column "{name}"' if name else "")
 
+    def places(self, rows: Sequence[int] | np.ndarray) -> str:
+        """Rows by the numbers that a user would see."""
+        return f"row{'s' * (len(rows) > 1)} {listing(self.cells.index[rows], 5)}"
+
     def complain(self, column: Column, bad: Iterable[Any], advice: str) -> InputError:
-        """An error at the first row that holds one of these distinct values."""
-        rows = np.flatnonzero(np.isin(column.codes % len(column.values), list(bad)))
-        found = as_text(column.values[column.codes[rows[0]]])
-        more = f" (and {len(rows) - 1:,} more like it)" if len(rows) > 1 else ""
-        found = f'"{found[:60]}"' if found else "a blank"
-        return InputError(f"{self.place(rows[0], column.name)}: found {found}{more}. {advice}")
+        """An error at the rows that hold one of these distinct values."""
+        rows = column.rows_of(bad)
+        found = quoted(column.values[column.codes[rows[0]]])
+        return InputError(f'{self.source}, {self.places(rows)}, column "{column.name}": found {found}. {advice}')
 
     def numbers(self, column: Column, values: Sequence[Any] | None = None, whole: bool = False) -> np.ndarray:
         """The column's distinct values, or their stand-ins, as numbers; NaN where they are none."""

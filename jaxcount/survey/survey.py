@@ -12,6 +12,7 @@ import pandas as pd
 from jaxcount.config.schema import CovariateConfig, SurveyConfig
 from jaxcount.errors import InputError, nearest
 from jaxcount.model.answers import Answers
+from jaxcount.survey.answers import written
 from jaxcount.survey.covariates import read_covariate
 from jaxcount.survey.sheet import Sheet
 
@@ -78,8 +79,14 @@ class Survey:
             advice = nearest(name, self.covariates)
             raise InputError(f'{wanted_for}: "{name}" was not kept with this run; read the survey file again. {advice}')
         position = self.sheet.find(name, wanted_for)
-        given = (config for own, config in self.config.covariates.items() if self.sheet.matches(own) == [position])
-        return read_covariate(self.sheet, position, next(given, CovariateConfig()))
+        own = next((own for own in self.config.covariates if self.sheet.matches(own) == [position]), name)
+        values = read_covariate(self.sheet, position, self.config.covariates.get(own, CovariateConfig()), own)
+        if values.dtype == "category" and (garbled := [level for level in values.cat.categories if "\ufffd" in level]):
+            raise InputError(
+                f'{self.sheet.source}, column "{values.name}": "{garbled[0]}" is in another encoding. Add, say, '
+                "`survey.encoding: latin1`."
+            )
+        return values
 
     def keeping(self, covariates: dict[str, pd.Series]) -> "Survey":
         """The survey with these covariates among those that a saved run holds."""
@@ -103,9 +110,3 @@ class Survey:
             texts = [written(pair.real, np.inf if pair.imag < 0 else pair.imag) for pair in pairs]
             columns[name] = pd.Categorical.from_codes(codes, pd.Index(texts))
         return pd.DataFrame(columns, pd.Index(self.ids, name="id"))
-
-
-def written(low: float, high: float) -> str:
-    if high == np.inf:
-        return f"{low:.0f}+" if low else ""
-    return f"{low:.0f}" if low == high else f"{low:.0f}-{high:.0f}"

@@ -14,7 +14,7 @@ from jaxcount.errors import InputError, counted, listing, nearest
 from jaxcount.survey import limits
 from jaxcount.survey.groups import group_position
 from jaxcount.survey.survey import Survey
-from jaxcount.survey.text import name_key, value_key
+from jaxcount.survey.text import as_text, name_key, value_key
 
 _TRANSFORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "log": np.log,
@@ -235,7 +235,7 @@ def _term_columns(
 def _factor_columns(factor: Factor, seen: pd.Series, new: pd.Series, coding: str, all_levels: bool) -> Columns:
     if factor.function == "C" and seen.dtype != "category":
         numbers = pd.CategoricalDtype(np.unique(seen.dropna()))
-        seen, new = (x.astype(numbers).cat.rename_categories(lambda level: f"{level:g}") for x in (seen, new))
+        seen, new = (x.astype(numbers).cat.rename_categories(as_text) for x in (seen, new))
     if seen.dtype == "category":
         if factor.function not in ("", "C"):
             advice = f"If it is a number, set `survey.covariates.{factor.column}.type: number`."

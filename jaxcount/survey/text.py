@@ -1,5 +1,6 @@
 """Names and numbers as people type them."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -10,7 +11,9 @@ import numpy as np
 import pandas as pd
 
 # Words for "no value". "None" is not among them: as an answer it means zero.
-_NO_VALUE = re.compile(r"|\.[a-z]?|-+|\?+|na|n/a|n\.a\.?|#n/a|nan|null|#null!|<na>|missing|\\n")
+_NO_VALUE = re.compile(
+    r"|\.[a-z]?|-+|\?+|na|n/a|n\.a\.?|nan|null|<na>|missing|\\n|#(n/a|(null|ref|div/0|value|num|spill|calc)!|name\?)"
+)
 _GROUPING = "[ '’_]"
 _POINT = re.compile(
     rf"[-+]?((\d*|[1-9]\d{{0,2}}((,|{_GROUPING})\d{{2,3}})*(,|{_GROUPING})\d{{3}})(\.\d*)?)(e[-+]?\d+)?"
@@ -29,12 +32,44 @@ def as_text(value: Any) -> str:
     return str(value)
 
 
+def quoted(value: Any) -> str:
+    """A cell, for a message of one line."""
+    text = " ".join(as_text(value).split())
+    return f'"{text[:60]}"' if text else "a blank"
+
+
+def yaml_text(value: Any) -> str:
+    """Text, a list or a mapping as YAML that reads back the same."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{yaml_text(key)}: {yaml_text(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(yaml_text, value)) + "]"
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
+    text = as_text(value)
+    word = re.fullmatch(r"[^\W\d][\w./]*", text) and text.lower() not in (
+        "null",
+        "true",
+        "false",
+        "yes",
+        "no",
+        "on",
+        "off",
+    )
+    if word or re.fullmatch(r"-?(0|[1-9][0-9]*)|[0-9]+(-[0-9]+|\+)", text):
+        return text
+    return "".join(own if own.isprintable() else f"\\U{ord(own):08x}" for own in json.dumps(text, ensure_ascii=False))
+
+
 def folded(value: Any) -> str:
-    """Text with case, spacing, dash style and Unicode form evened out."""
+    """Text with case, spacing, dash style, script of digits and Unicode form evened out."""
     if (text := as_text(value)).isascii():
         return " ".join(text.lower().split())
     text = unicodedata.normalize("NFKC", text).casefold()
-    return " ".join(re.sub("[‐-―−]", "-", re.sub("[\u200b\ufeff]", "", text)).replace("’", "'").split())
+    text = re.sub(r"\d", lambda digit: str(int(digit[0])), text).replace("٫", ".").replace("٬", " ")
+    return " ".join(
+        re.sub("[‐-―−]", "-", re.sub("[\u200b\u200e\u200f\u061c\ufeff]", "", text)).replace("’", "'").split()
+    )
 
 
 def value_key(value: Any) -> str:

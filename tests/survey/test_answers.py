@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxcount as jc
-from jaxcount.survey.answers import parse_answer
-from jaxcount.survey.survey import written
+from jaxcount.survey.answers import parse_answer, written
 
 INF = np.inf
 NAMES = list("abcdef")

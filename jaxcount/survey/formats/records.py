@@ -1,0 +1,46 @@
+"""Stata, SPSS and Parquet files, whose rows are records of typed values."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxcount.config.schema import FileConfig
+from jaxcount.errors import InputError
+from jaxcount.survey.formats.finding import require_room
+from jaxcount.survey.sheet import NO_ANSWER, Sheet
+
+
+def read_stata_or_spss(path: Path, options: FileConfig, expected: set[str]) -> Sheet:
+    import pyreadstat
+
+    read: Any = {".dta": pyreadstat.read_dta, ".por": pyreadstat.read_por}.get(path.suffix.lower(), pyreadstat.read_sav)
+    settings = {} if read is pyreadstat.read_por else {"user_missing": True, "encoding": options.encoding}
+    try:
+        _, meta = read(str(path), metadataonly=True, **settings)
+        require_room(meta.number_rows or 0, meta.number_columns, options, expected, str(path))
+        frame, meta = read(str(path), **settings)
+    except (pyreadstat.ReadstatError, UnicodeError) as error:
+        if isinstance(error, UnicodeError) or "encoding" in str(error):
+            raise InputError(
+                f"{path}: its text is not in the encoding that it declares. Add `survey.encoding: utf-8` or "
+                "`survey.encoding: latin1`; `init` takes --encoding."
+            ) from None
+        raise
+    for name, ranges in meta.missing_ranges.items():
+        declared = np.logical_or.reduce([frame[name].between(span["lo"], span["hi"]) for span in ranges])
+        frame[name] = frame[name].astype(object).mask(declared, NO_ANSWER)
+    for name, letters in meta.missing_user_values.items():
+        frame[name] = frame[name].astype(object).mask(frame[name].isin(letters), NO_ANSWER)
+    labels = [meta.variable_value_labels.get(name) for name in frame.columns]
+    return Sheet.from_frame(frame, str(path), labels, meta.column_labels)
+
+
+def read_parquet(path: Path, options: FileConfig, expected: set[str]) -> Sheet:
+    import pyarrow.parquet
+
+    shape = pyarrow.parquet.read_metadata(path)
+    require_room(shape.num_rows, shape.num_columns, options, expected, str(path))
+    # As floats, long ids in a column with a gap would lose digits.
+    frame = pyarrow.parquet.read_table(path).to_pandas(integer_object_nulls=True)
+    return Sheet.from_frame(frame.reset_index() if frame.index.name else frame, str(path))
