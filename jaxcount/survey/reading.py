@@ -90,7 +90,7 @@ def survey_in(
         sheet, ids, answers = sheet.keep(keep), ids[keep], answers.rows(keep)
         traits = {name: trait[keep].reset_index(drop=True) for name, trait in traits.items()}
     if not questions.asked:
-        _require_answers(sheet, answers, answered.any(0), list(groups))
+        _require_answers(sheet, answers, np.asarray(answered.any(0)), list(groups))
     if missing := answers.low.size - np.count_nonzero(answered):
         notes.append(f"{missing:,} of the {answers.low.size:,} answers {'is' if missing == 1 else 'are'} missing.")
 

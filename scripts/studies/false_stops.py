@@ -1,4 +1,4 @@
-"""How often is a sound survey stopped by a question? python false_stops.py DATA
+"""How often is a sound survey stopped by a question? python false_stops.py DATA [SEED]
 
 DATA holds rwanda2011, singapore2017 and gss2006, each with survey.csv and groups.csv (see docs/files.md).
 """
@@ -13,7 +13,7 @@ import pandas as pd
 import jaxcount as jc
 
 DATA, TRIALS = Path(sys.argv[1]), 200
-generator = np.random.default_rng(int(sys.argv[2]) if len(sys.argv) > 2 else 0)
+generator = np.random.default_rng(int(sys.argv[2]) if len(sys.argv) > 2 else 2)
 
 
 def subsets(name: str) -> Iterator[tuple[pd.DataFrame, list[str]]]:
