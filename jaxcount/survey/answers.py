@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +11,8 @@ import numpy as np
 from jaxcount.config.schema import Coding
 from jaxcount.errors import InputError
 from jaxcount.survey import limits
-from jaxcount.survey.sheet import Column, Sheet
-from jaxcount.survey.text import folded, is_no_value, value_key
+from jaxcount.survey.sheet import NO_ANSWER, Column, Sheet
+from jaxcount.survey.text import as_text, folded, is_no_value, value_key
 
 Range = tuple[float, float]
 MISSING: Range = (0, math.inf)
@@ -46,6 +46,7 @@ class ReadColumn(NamedTuple):
 
     group: str
     column: Column
+    numbers: np.ndarray  # as they stand in the file; NaN for other values
     low: np.ndarray
     high: np.ndarray
     typed: np.ndarray  # read as it stands: neither the file's labels nor the config explain it
@@ -59,6 +60,14 @@ class ReadColumn(NamedTuple):
         for low, times in zip(self.low[chosen].tolist(), self.column.times[chosen].tolist(), strict=True):
             totals[int(low)] += times
         return +totals
+
+    def doubtful_gaps(self) -> np.ndarray:
+        """Blanks, dashes and NAs that neither the file nor the config explains."""
+        doubtful = self.typed & ~self.answered
+        for index in np.flatnonzero(doubtful):
+            value = self.column.values[index]
+            doubtful[index] = is_no_value(value) and not as_text(value).startswith((NO_ANSWER, "#"))
+        return doubtful
 
     @property
     def answered(self) -> np.ndarray:
@@ -91,6 +100,9 @@ def parse_answer(value: Any) -> Range | None:
         r"[a-z]+", lambda word: str(_NUMBER_WORDS.index(word[0])) if word[0] in _NUMBER_WORDS else word[0], text
     )
     text = re.sub(r" (people|persons?)\b", "", text)
+    if cut := re.fullmatch(r"([(\[])(-?\d{1,9}|-inf), ?(\d{1,9}|inf)([)\]])", text):  # as R's cut() writes a band
+        start, end = max(float(cut[2]) + (cut[1] == "("), 0), float(cut[3]) - (cut[4] == ")")
+        return (start, end) if start <= end else None
     for pattern, make in _FORMS:
         if len(text) < 60 and (match := re.fullmatch(pattern, text)):
             low, high = make(*map(int, match.groups()))
@@ -99,11 +111,12 @@ def parse_answer(value: Any) -> Range | None:
 
 
 def read_answers(sheet: Sheet, position: int, coding: Coding, group: str = "") -> ReadColumn:
-    column = sheet.column(position)
+    column = _without_number_labels(sheet.column(position))
     missing = {value_key(code) for code in coding.missing_codes or ()}
     codes = {value_key(code): _coded(code, meaning) for code, meaning in (coding.answer_codes or {}).items()}
     # Where small numbers are codes, a number that the list leaves out is a forgotten code and not a count.
-    all_coded = sum(key in ("0", "1", "2", "3", "4", "5") for key in codes) > 1
+    small = [key for key in codes if key in ("0", "1", "2", "3", "4", "5")]
+    all_coded = len(small) > 1 and any(codes[key] != (int(key), int(key)) for key in small)
     numbers, count = sheet.numbers(column, whole=True), len(column.values)
     ranges, (typed, bare), unread = np.zeros((count, 2)), np.zeros((2, count), bool), []
     for index, (value, number) in enumerate(zip(column.values, numbers.tolist(), strict=True)):
@@ -127,7 +140,27 @@ def read_answers(sheet: Sheet, position: int, coding: Coding, group: str = "") -
             found, typed[index], bare[index] = MISSING, False, False
             unread += [index] * bool(column.times[index])
         ranges[index] = found
-    return ReadColumn(group, column, ranges[:, 0], ranges[:, 1], typed, bare, unread, coding)
+    return ReadColumn(group, column, numbers, ranges[:, 0], ranges[:, 1], typed, bare, unread, coding)
+
+
+def _without_number_labels(column: Column) -> Column:
+    """A factor saved for Stata or SPSS has its counts as labels. They explain nothing, so they stand as typed."""
+    if not column.labels:
+        return column
+    shown = column.shown()
+    if all(value in column.labels for value in column.values if not is_no_value(value)) and all(
+        re.fullmatch(r"-?\d+", text.strip()) or parse_answer(text) == MISSING for text in shown
+    ):
+        return column._replace(values=[*shown[:-1], None], labels={})
+    return column._replace(labels={code: text for code, text in column.labels.items() if text.strip() != as_text(code)})
+
+
+def spread_out(columns: Sequence[ReadColumn], values: Sequence[np.ndarray]) -> np.ndarray:
+    """Respondents × groups, from a number for each distinct value of each column."""
+    table = np.empty((len(columns), len(columns[0].column.codes)), np.float32)
+    for read, own, row in zip(columns, values, table, strict=True):
+        own.astype(np.float32).take(read.column.codes, out=row, mode="clip")
+    return table.T
 
 
 def is_dash(value: Any) -> bool:

@@ -9,76 +9,94 @@ from jaxcount.survey.sheet import Column
 from jaxcount.survey.text import as_text, folded, is_no_value
 
 # Where values are bare words, their order may say nothing. These serve only a draft that the user confirms.
-_ZERO = re.compile(r"ningun[oa]?|nadie|nenhuma?|ninguém|aucune?|personne|keinen?|niemand(en)?|nessun[oa]|geen")
-_ONE = re.compile(r"(un[oae]?|uma?|eine?[ns]?|[eé][eé]n)( \w+)?")
-_LARGEST_END = 1000
+_ZERO = r"ningun[oa]?|nadie|nenhuma?|ninguém|aucune?|personne|keinen?|niemand(en)?|nessun[oa]|geen"
+_ONE = r"(un[oae]?|uma?|eine?[ns]?|[eé][eé]n)( \w+)?"
+_LARGEST_END, _FIRST_REFUSAL = 1000, 7
 
 
-def _numbers(label: str, code: Any) -> list[int]:
-    text = re.sub(rf"^{re.escape(as_text(code))}[.:)=] +(?=\S)", "", folded(label))
-    return [] if text.startswith("-") else [int(number) for number in re.findall(r"\d+", text)]
-
-
-def _entries(column: Column) -> list[tuple[Any, str]]:
-    """Each code with its label, in the order of the scale."""
-    if column.labels:
-        given = [(code, label) for code, label in column.labels.items() if not is_no_value(code)]
-        bare = [
-            (value, as_text(value)) for value in column.values if value not in column.labels and not is_no_value(value)
-        ]
-        return sorted(given + bare, key=lambda entry: (isinstance(entry[0], str), entry[0]))
-
-    def place(text: str) -> float:
-        numbers = _numbers(text, "")
-        return sum(numbers) / len(numbers) + 0.1 * len(text) / 100 if numbers else -1
-
-    texts = [as_text(value) for value in column.values if not is_no_value(value)]
-    return [(text, text) for text in sorted(texts, key=place)]
+def numbers_in(label: str, code: Any = None) -> list[int]:
+    """Not counting the code itself, as in "3. Many" or "Don't know (99)"."""
+    text = folded(label)
+    if code is not None:
+        own = re.escape(as_text(code))
+        text = re.sub(rf"^{own}[.:)=] +(?=\S)|(?<=\D)[(\[]{own}[)\]]$", "", text).strip()
+    if text.startswith("-") or (isinstance(code, int | float) and code < 0):
+        return []
+    if (known := parse_answer(text)) is not None and known[0] == known[1]:
+        return [int(known[0])]
+    words = [count for count, word in enumerate((_ZERO, _ONE)) if re.fullmatch(word, text)]
+    return [int(number) for number in re.findall(r"\d+", text)] or words
 
 
 def draft_bands(column: Column) -> dict[Any, Range] | None:
-    """Each code's range, if the labels read as bands that run up from 0 or 1 without a gap."""
-    entries = _entries(column)
-    numbers = {code: _numbers(label, code if column.labels else "") for code, label in entries}
-    for code, label in entries:
-        known = parse_answer(label)
-        if not numbers[code] and known not in (None, MISSING) and known[0] == known[1]:  # type: ignore[index]
-            numbers[code] = [int(known[0])]  # type: ignore[index]
-        elif not numbers[code] and (
-            zero_or_one := [bool(word.fullmatch(folded(label))) for word in (_ZERO, _ONE)]
-        ).count(True):
-            numbers[code] = [zero_or_one.index(True)]
-        elif column.labels and not isinstance(code, str) and code < 0:
-            numbers[code] = []
-    scale = [code for code, _ in entries if numbers[code]]
-    if not scale or any(len(own) > 2 or max(own, default=0) > _LARGEST_END for own in numbers.values()):
+    """Each code's range, or `MISSING` for a refusal; None if the labels leave any of that in doubt."""
+    values = [value for value in column.values if not is_no_value(value)]
+    if not column.labels:
+        return _of_texts([as_text(value) for value in values])
+
+    labels = {code: label for code, label in column.labels.items() if not isinstance(code, str)}
+    numbers = {code: numbers_in(label, code) for code, label in sorted(labels.items())}
+    if any(value not in labels for value in values):
+        return _of_labelled_counts(labels, numbers, values)
+    scale = [code for code in numbers if numbers[code]]
+    # Words just before the first number can only be the counts below it.
+    before = [code for code in numbers if scale and 0 <= code < scale[0]]
+    if 0 < len(before) <= 3 and len(before) == numbers[scale[0]][0]:
+        numbers |= {code: [count] for count, code in enumerate(before)}
+        scale = before + scale
+    if not (bands := _tiled(scale, labels, numbers)):
+        return _of_labelled_counts(labels, numbers, values)
+    if bands[scale[-1]][1] < math.inf and scale[-1] + 1 in numbers:
         return None
-    if column.labels:
-        # Words just before the first number can only be the counts below it.
-        before = [code for code, _ in entries if not isinstance(code, str) and 0 <= code < scale[0]]
-        if 0 < len(before) == numbers[scale[0]][0] <= 3:
-            numbers |= {code: [count] for count, code in enumerate(before)}
-            scale = before + scale
-    else:
-        scale.sort(key=lambda code: sum(numbers[code]) / len(numbers[code]))
-    labels, bands, reached = dict(entries), dict[Any, Range](), -1.0
+    return {code: bands.get(code, MISSING) for code in numbers}
+
+
+def _of_texts(texts: list[str]) -> dict[Any, Range] | None:
+    numbers = {text: numbers_in(text) for text in texts}
+    scale = sorted(filter(numbers.get, numbers), key=lambda text: (sum(numbers[text]) / len(numbers[text]), len(text)))
+    bands = _tiled(scale, {text: text for text in texts}, numbers)
+    # With no order to go by, a word might be a band above the last, unless that one is open.
+    sure = bands and (len(bands) == len(numbers) or bands[scale[-1]][1] == math.inf or len(bands) > 3)
+    return {text: bands.get(text, MISSING) for text in [*scale, *texts]} if sure else None
+
+
+def _tiled(scale: list[Any], labels: dict[Any, str], numbers: dict[Any, list[int]]) -> dict[Any, Range]:
+    """The bands, if they run up from 0 or 1 with no gap."""
+    bands, reached = dict[Any, Range](), -1.0
     for index, code in enumerate(scale):
-        low, high = numbers[code][0], float(numbers[code][-1])
-        worded = len(numbers[code]) == 1 and re.search(r"\d", labels[code]) and not folded(labels[code]).isdigit()
-        if (known := parse_answer(labels[code])) not in (None, MISSING):
-            low, high = known  # type: ignore[assignment, misc]
-        elif worded and index == len(scale) - 1 and index:  # "16 or more", or "more than 15"
-            low, high = max(low, int(reached) + 1), math.inf
-        elif worded and not index and low > 1 and len(scale) > 1:  # "under 5", or "up to 4"
-            low, high = 0, numbers[scale[1]][0] - 1
-        if low > high or low <= reached or (low > reached + 1 and (index or low > 1)):
-            return None
-        bands[code], reached = (low, high), high
-    if all(low == high for low, high in bands.values()) and all(
-        code == bands[code][0] for code in bands if code in column.labels
-    ):
+        own, known = numbers[code], parse_answer(labels[code])
+        band: Range = own[0], own[-1]
+        worded = len(own) == 1 and re.search(r"\d", labels[code]) and not folded(labels[code]).isdigit()
+        if known is not None and known != MISSING:
+            band = known
+        elif worded and 0 < index == len(scale) - 1:  # "16 or more", or "more than 15"
+            band = max(own[0], reached + 1), math.inf
+        elif worded and index == 0 < len(scale) - 1 and own[0] > 1:  # "under 5", or "up to 4"
+            band = 0, numbers[scale[1]][0] - 1
+        follows = band[0] == reached + 1 or (index == 0 and band[0] == 1)
+        if len(own) > 2 or own[-1] > _LARGEST_END or band[0] > band[1] or not follows:
+            return {}
+        bands[code], reached = band, band[1]
+    return bands
+
+
+def _of_labelled_counts(
+    labels: dict[Any, str], numbers: dict[Any, list[int]], values: list[Any]
+) -> dict[Any, Range] | None:
+    """For plain counts with a few labels: on 0, on a cap, and on refusals."""
+    counts = [value for value in values if value not in labels]
+    if any(isinstance(value, str) for value in counts):
         return None
-    return {code: bands.get(code, MISSING) for code, _ in entries}
+    bands: dict[Any, Range] = {}
+    for code, own in numbers.items():
+        if own == [code]:
+            capped = code > max([1, *counts]) and not folded(labels[code]).isdigit()
+            bands[code] = code, math.inf if capped else code
+        elif not own and (code < 0 or (code >= _FIRST_REFUSAL and code not in (10, 11, 12))):
+            bands[code] = MISSING
+        else:
+            return None
+    return bands
 
 
 def explains_labels(bands: dict[Any, Range], read: ReadColumn) -> bool:

@@ -15,12 +15,12 @@ import numpy as np
 from jaxcount.config.schema import Coding
 from jaxcount.errors import InputError
 from jaxcount.survey.answers import MISSING, Range, read_answers
-from jaxcount.survey.bands import draft_bands
+from jaxcount.survey.bands import as_answer_codes, draft_bands, numbers_in
 from jaxcount.survey.misreads.values import CODES
 from jaxcount.survey.sheet import Sheet
 
 Kind = Literal["bands", "counts", "codes", "yes or no"]
-_MOST_CODES, _WIDEST_GAP, _MOST_STRAY_WORDS = 12, 3, 3
+_MOST_CODES, _WIDEST_GAP, _MOST_STRAY_WORDS, _MOST_VALUES = 12, 3, 3, 100
 
 
 class Look(NamedTuple):
@@ -29,7 +29,8 @@ class Look(NamedTuple):
     kind: Kind
     typical: bool  # of answers; one that is not may still be among them
     top: float  # its largest ordinary value; for bands, the end of the first wide one
-    rare: bool = False  # a group that hardly anyone knows shows nothing but 0s and a few 1s
+    low: bool = False  # most answers are the lowest value, as for a group that few people know
+    bounded: bool = False  # many are at the top, which is at most 10
 
 
 class Battery(NamedTuple):
@@ -48,44 +49,50 @@ def _banded(ranges: Collection[Range]) -> Look | None:
 def look_at(sheet: Sheet, position: int) -> Look | None:
     try:
         read = read_answers(sheet, position, Coding())
+        if read.unread and len(read.column.values) <= _MOST_VALUES and (bands := draft_bands(read.column)):
+            if found := _banded(bands.values()):  # by the labels, of which a rare group uses only the first few
+                return found
+            read = read_answers(sheet, position, Coding(answer_codes=as_answer_codes(bands)))
     except InputError:
         return None
     column, times = read.column, read.column.times
-    if read.unread and len(column.values) <= 2 * _MOST_CODES and (bands := draft_bands(column)):
-        stray = sum(times[index] for index in read.unread if bands.get(column.values[index], MISSING) == MISSING)
-        if stray < times[:-1].sum() / 2 and (found := _banded([own for own in bands.values() if own != MISSING])):
-            return found
-    negative = [index for index in read.unread if re.fullmatch(r"-\d+(\.0)?", str(column.values[index]))]
+    negative = [index for index in read.unread if read.numbers[index] < 0]
     words = [index for index in read.unread if index not in negative]
+    if [numbers_in(label, code) for code, label in sorted(column.labels.items(), key=str) if code in (1, 2)] == [
+        [0],
+        [1],
+    ] and words:
+        return Look("bands", True, 0)  # none, one, and then words that the user must explain
     answered = times[read.answered].sum()
-    labelled = [column.values[index] for index in words if column.values[index] in column.labels]
-    if len(negative) > _MOST_STRAY_WORDS or any(not isinstance(code, str) and 0 < code < 7 for code in labelled):
+    rated = any(column.values[index] in column.labels and 0 < read.numbers[index] < 7 for index in words)
+    if rated or not answered or len(negative) > _MOST_STRAY_WORDS or (len(words) > 1 and not read.low.any()):
         return None
-    if not answered or (len(words) > 1 and not read.low.any()):
-        return None
-    if times[words].sum() > max(2, answered / (10 if len(words) > _MOST_STRAY_WORDS else 3)):
+    if times[words].sum() > max(2, answered / 10 if len(words) > _MOST_STRAY_WORDS else answered):
         return None
     if found := _banded(list(zip(read.low[read.answered], read.high[read.answered], strict=True))):
         return found
     if read.low.max() == 1 and (read.high[read.low == 1] == math.inf).all():
         return Look("yes or no", True, 1)
-    return _numbers(read.tally(read.answered), int(times[read.typed & ~read.answered].sum()))
+    return _numbers(read.tally(read.answered), int(times[read.doubtful_gaps()].sum()))
 
 
 def _numbers(tally: Counter[int], blanks: int) -> Look | None:
     ordinary = {value: times for value, times in tally.items() if value not in CODES} or tally
-    values = np.repeat(list(ordinary), np.minimum(list(ordinary.values()), 10**6))
+    values = np.repeat(list(ordinary), list(ordinary.values()))
     middle, top, total = np.median(values), float(np.quantile(values, 0.99, method="higher")), len(values)
     top = top if top > 1 else float(values.max())
+    at_top = tally[int(top)]
     if tally[0]:
         # A scale from 0 to 10 is about as full at its top as at its bottom; counts thin out.
-        thins_out = tally[int(top)] < max(0.08 * total, 3) or 3 * tally[int(top)] < tally[0]
+        thins_out = at_top < max(0.08 * total, 3) or 3 * at_top < tally[0]
+        typical = bool(top > 1 and thins_out and middle <= top / 2 and len(tally) > 2)
+        bounded = values.max() == top <= 10 and at_top >= max(5, total * (0.2 if top == 1 else 0.025))
+        return Look("counts", typical, top, tally[0] > 0.8 * total, bool(bounded))
+    if values.min() == 1 and (top <= _MOST_CODES or blanks > total / 50):
+        falls_off = tally[1] >= total / 5 and tally[1] > 2 * at_top and top > 2
         return Look(
-            "counts", bool(top > 1 and thins_out and middle <= top / 2 and len(tally) > 2), top, tally[0] > 0.8 * total
+            "counts" if blanks > total / 10 or top > _MOST_CODES else "codes", falls_off, top, tally[1] > 1.5 * at_top
         )
-    if top <= _MOST_CODES and values.min() == 1:
-        falls_off = tally[1] >= total / 5 and tally[1] > 2 * tally[int(top)] and top > 2
-        return Look("counts" if blanks > total / 10 else "codes", falls_off, top)
     return Look("counts", False, top) if values.min() <= middle / 4 and len(tally) < max(total / 2, 30) else None
 
 
@@ -132,9 +139,39 @@ def find_battery(sheet: Sheet, candidates: Collection[int]) -> Battery:
             while position in looks and _fits(looks[position], scale[0], tops, _named_alike(sheet, position, run[0])):
                 chosen.add(position)
                 position += step
-    return Battery(
-        sorted(chosen), {position: _reason(look) for position, look in looks.items() if position not in chosen}
-    )
+    reasons = {position: _reason(look) for position, look in looks.items() if position not in chosen}
+    reasons |= _hangers_on(sheet, sorted(chosen), looks)
+    beside = range(min(chosen) - 1, max(chosen) + 2)
+    reasons |= {
+        at: "not numbers or bands"
+        for at in candidates
+        if at in beside and at not in looks and _named_alike(sheet, at, min(chosen))
+    }
+    return Battery(sorted(chosen - set(reasons)), reasons)
+
+
+def _hangers_on(sheet: Sheet, chosen: list[int], looks: dict[int, Look]) -> dict[int, str]:
+    """What stands among the answers and passes for one: a short scale, a follow-up question, or their sum."""
+    reasons = {}
+    if sum(looks[at].kind == "counts" and looks[at].top > 10 for at in chosen) >= 2:
+        # One column alone may just have a heap at 10, but a scale has several items or few steps.
+        tops = Counter(looks[at].top for at in chosen if looks[at].bounded)
+        scales = [at for at in chosen if looks[at].bounded and (looks[at].top < 10 or tops[10] > 2)]
+        reasons = dict.fromkeys(scales, "a short scale, beside counts that have no end")
+    names = {sheet.names[at] for at in chosen if at not in reasons}
+    stems = {at: stem for at in chosen if (stem := re.sub(r"[ _.][^\W\d_]+$", "", sheet.names[at])) != sheet.names[at]}
+    if len(follow_ups := [at for at, stem in stems.items() if stem in names]) >= 3:
+        reasons |= dict.fromkeys(follow_ups, "a follow-up to an answer")
+    counts = {
+        at: np.nan_to_num(sheet.numbers(column := sheet.column(at), whole=True))[column.codes]
+        for at in chosen
+        if at not in reasons and looks[at].kind == "counts"
+    }
+    if len(counts) > 2:
+        largest = max(counts, key=lambda at: counts[at].sum())
+        if (2 * counts[largest] == sum(counts.values())).mean() > 0.9:
+            reasons[largest] = "the sum of the answers"
+    return reasons
 
 
 def _fits(look: Look | None, kind: Kind, tops: set[float], among: bool) -> bool:
@@ -142,11 +179,11 @@ def _fits(look: Look | None, kind: Kind, tops: set[float], among: bool) -> bool:
     if look is None:
         return False
     if kind == "codes":
-        return look.kind == "codes" and (look.top <= max(tops) if among else look.top == max(tops))
+        return look.kind == "codes" and (look.top <= max(tops) if among else look.low and look.top <= max(tops))
     if look.kind != "counts":
         return among and (look.kind == "bands" or kind == look.kind)
     if look.top <= 1:
-        return among or (look.rare and kind == "counts")
+        return among or (look.low and kind == "counts")
     return among or (kind == "counts" and (look.top > _MOST_CODES or look.top == max(tops) < 10))
 
 

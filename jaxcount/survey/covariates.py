@@ -86,6 +86,8 @@ def _is_code(value: float, times: int, rest: np.ndarray, rest_times: np.ndarray)
     """A 999 or a −9 far from every other value is a refusal, and so is a pile of 99s beyond the other ages."""
     if value < 0:
         return rest.min() >= 0 and len(rest) > 2
+    if value > 10 and 1800 < rest.min() <= rest.max() < 2200:  # among years
+        return True
     if value <= rest.max() or (value < 10 and (rest % 1).any()):
         return False
     reach = max(value / 10, 2)

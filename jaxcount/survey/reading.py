@@ -15,7 +15,7 @@ from jaxcount.config.schema import Coding, CovariateConfig, GroupConfig, SurveyC
 from jaxcount.errors import InputError, counted, listing
 from jaxcount.model.answers import Answers
 from jaxcount.survey import limits, rows
-from jaxcount.survey.answers import ReadColumn, coarsened, read_answers
+from jaxcount.survey.answers import ReadColumn, coarsened, read_answers, spread_out
 from jaxcount.survey.covariates import coarse_trait, read_covariate
 from jaxcount.survey.formats import read_sheet
 from jaxcount.survey.groups import groups_frame, read_groups
@@ -131,39 +131,35 @@ def _respondents(
             for position, (name, coding) in zip(positions, codings.items(), strict=True)
         ]
 
-    whole = sheet
-    summary = summaries.labelled_summaries(sheet, positions, sheet.matches(config.id) if config.id else [])
-    summary &= config.totals_row != "keep"
-    sheet, ids = rows.identify(rows.filtered(sheet.keep(~summary), config), config)
-    if not len(sheet):
-        raise InputError(f"{sheet.source}: survey.exclude leaves nobody. Shorten it.")
+    # Totals are of the whole file, so they are looked for before any filter.
     read = read_from(sheet)
-    answers = _table(read)
-    sums = summaries.summed_rows(answers)
-    if config.totals_row == "keep":
-        return sheet, ids, [summaries.with_rows_real(own, sums) for own in read], answers
-    if sums.any():
-        summary |= whole.cells.index.isin(sheet.cells.index[sums])
-        sheet = sheet.keep(~sums)
-        ids, read, answers = ids[~sums], read_from(sheet), answers.rows(~sums)
-    places = whole.places(np.flatnonzero(summary))
+    answers, id_column = _table(read), sheet.matches(config.id) if config.id else []
+    others = list(dict.fromkeys([*id_column, *(at for at in range(len(sheet.names)) if at not in positions)]))
+    summary = summaries.summary_rows(sheet, read, answers, others)
+    places = sheet.places(np.flatnonzero(summary))
     if summary.any() and config.totals_row is None:
         questions.ask(
-            f"{whole.source}, {places}: this looks like a row of totals or of other summaries.",
+            f"{sheet.source}, {places}: this looks like a row of totals or of other summaries.",
             Reading("If so", "totals_row", "drop"),
             Reading("If it is a respondent", "totals_row", "keep"),
         )
-    elif summary.any():
+    elif summary.any() and config.totals_row == "drop":
         notes.append(f"Left out as totals or other summaries: {places}.")
+
+    whole = sheet
+    sheet, ids = rows.identify(rows.filtered(sheet.keep(~summary | (config.totals_row == "keep")), config), config)
+    if not len(sheet):
+        raise InputError(f"{sheet.source}: survey.exclude leaves nobody. Shorten it.")
+    if len(sheet) < len(whole):
+        read = read_from(sheet)
+        answers = _table(read)
+    if config.totals_row == "keep":
+        read = [summaries.with_rows_real(own, sheet.cells.index.isin(whole.cells.index[summary])) for own in read]
     return sheet, ids, read, answers
 
 
 def _table(read: list[ReadColumn]) -> Answers:
-    bounds = np.empty((2, len(read), len(read[0].column.codes)), np.float32)
-    for index, own in enumerate(read):
-        for side, bound in enumerate((own.low, own.high)):
-            bound.astype(np.float32).take(own.column.codes, out=bounds[side, index], mode="clip")
-    return Answers(*bounds.mT)
+    return Answers(spread_out(read, [own.low for own in read]), spread_out(read, [own.high for own in read]))
 
 
 def _ask_about_answers(sheet: Sheet, read: list[ReadColumn], traits: zeros.Traits, questions: Questions) -> list[str]:

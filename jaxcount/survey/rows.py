@@ -76,19 +76,14 @@ def without_question_rows(sheet: Sheet, answer_columns: Sequence[int]) -> Sheet:
 
 
 def wave_column(sheet: Sheet, ids: np.ndarray) -> int | None:
-    """The column whose few values tell apart the rows of each repeated id, if there is one."""
+    """The column, named like a wave, whose few values tell apart the rows of each repeated id, if there is one."""
     who = pd.factorize(ids)[0]
     some = np.flatnonzero(np.isin(who, who[pd.Series(who).duplicated()][:100]))
-    named = [position for position, name in enumerate(sheet.names) if _WAVE.search(folded(name))]
-    for position in dict.fromkeys([*named, *range(len(sheet.names))]):
+    for position in (position for position, name in enumerate(sheet.names) if _WAVE.search(folded(name))):
         values = stripped(sheet, position, some)
-        if (
-            (values != "").all()
-            and values.nunique() <= 12
-            and not pd.MultiIndex.from_arrays([who[some], values]).has_duplicates
-        ):
-            # Any two rows differ in something, so a few repeats prove nothing of a column with another name.
-            return position if position in named or len(some) >= 40 else None
+        apart = not pd.MultiIndex.from_arrays([who[some], values]).has_duplicates
+        if apart and (values != "").all() and values.nunique() <= 12:
+            return position
     return None
 
 

@@ -17,14 +17,14 @@ from jaxcount.survey.bands import as_answer_codes, draft_bands, explains_labels
 from jaxcount.survey.battery import Battery, find_battery
 from jaxcount.survey.formats import read_sheet
 from jaxcount.survey.misreads.questions import Question, Unsettled
-from jaxcount.survey.misreads.summaries import labelled_summaries
+from jaxcount.survey.misreads.summaries import labelled_among_ids
 from jaxcount.survey.reading import survey_in
 from jaxcount.survey.sheet import Sheet
 from jaxcount.survey.text import folded, is_no_value, yaml_text
 
 _ROLES = {
     "id": r".*id|id.*|respondent|serial|folio|case(no)?",
-    "weight": r"(.*[ _.]|ind|hh|p|samp\w*|final)?(weights?|wgt|wt)([ _.\d].*)?|wt(ss|pan).*|.*ponder.*|fexp.*",
+    "weight": r"(.*[ _.]|ind|hh|p|samp\w*|final)?(weights?|wgt|wt)([ _.\d].*)?|wt(ss|pan).*|(.*[ _.])?pond.*|fexp.*",
     "stratum": r".*strat(um|a|o)?([ _.].*)?",
     "cluster": r".*(cluster|psu|conglomerado|segmento).*|upm",
 }
@@ -46,6 +46,8 @@ def _role_fault(sheet: Sheet, role: str, position: int) -> str:
     if len(column.values) <= 2:
         return "it is the same for everyone"
     if role == "weight":
+        if "height" in map(folded, sheet.names) and 30 < np.median(sheet.numbers(column)[column.codes]) < 250:
+            return "it looks like body weight"
         return "" if (sheet.numbers(column)[:-1] >= 0).all() else "not all its values are weights"
     return ""
 
@@ -162,7 +164,7 @@ def starter_config(path: Path, sheet_name: str | None = None, encoding: str | No
         raise InputError(f"{whole.source}: there is a header but no row of answers. Check the file.")
     where = _one_wave(whole)
     sheet = rows.filtered(whole, SurveyConfig(where=where))  # type: ignore[arg-type]
-    sheet = sheet.keep(~labelled_summaries(sheet, [], []))
+    sheet = sheet.keep(~labelled_among_ids(sheet))
     roles, comments = _roles(sheet)
     battery = _battery(sheet, roles)
     groups, answer_codes = _groups(sheet, battery.columns)

@@ -100,7 +100,7 @@ def _number(text: str, comma: bool) -> float:
         number = float(text.replace(".", "").replace(",", ".") if comma else text.replace(",", ""))
     except ValueError:
         return np.nan
-    return number / 100 if percent else number
+    return np.nan if abs(number) > 1e30 else number / 100 if percent else number
 
 
 def read_numbers(values: Sequence[Any], decimal_comma: bool | None, whole: bool = False) -> tuple[np.ndarray, Any]:

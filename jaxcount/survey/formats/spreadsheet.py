@@ -21,6 +21,7 @@ _FILLED_CELL = re.compile(rb'c r="([A-Z]+)(\d+)"[^>]*(?<!/)>')
 _UNSAVED_FORMULA = re.compile(
     rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
 )
+_AFTER_A_VOID = re.compile(rb'rows-repeated="\d{6,}"(?:(?!</table:table>).)*?office:value-type', re.DOTALL)  # in .ods
 _SPARE_CELLS, _EMPTIEST = 5_000_000, 50  # a sheet may span this many cells, and this many more for each filled one
 
 
@@ -52,12 +53,14 @@ def read_spreadsheet(path: Path, options: FileConfig, expected: set[str]) -> She
 
 
 def _sheet_members(path: Path) -> dict[str, str]:
-    """Where an .xlsx file keeps each sheet."""
+    """Where an .xlsx file keeps each sheet. An archive that would fill memory is refused."""
     if not zipfile.is_zipfile(path):
         return {}
     with zipfile.ZipFile(path) as archive:
         unzipped = sum(member.file_size for member in archive.infolist())
         limits.require_within(unzipped, limits.UNZIPPED_BYTES, "bytes, unzipped,", str(path))
+        if "content.xml" in archive.namelist() and _AFTER_A_VOID.search(archive.read("content.xml")):
+            raise InputError(f"{path}: a cell lies over 100,000 empty rows below a table. Delete it, and save again.")
         if "xl/workbook.xml" not in archive.namelist():
             return {}
         book, links = (

@@ -5,15 +5,13 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from jaxcount.errors import listing
 from jaxcount.survey import limits
 from jaxcount.survey.answers import ReadColumn, is_dash, is_too_large, parse_answer, written
-from jaxcount.survey.bands import as_answer_codes, draft_bands, explains_labels
+from jaxcount.survey.bands import as_answer_codes, draft_bands, explains_labels, numbers_in
 from jaxcount.survey.misreads.questions import Questions
-from jaxcount.survey.sheet import Sheet
-from jaxcount.survey.text import as_text, folded, quoted, read_numbers, value_key
+from jaxcount.survey.sheet import Column, Sheet
+from jaxcount.survey.text import as_text, folded, is_no_value, quoted, read_numbers, value_key
 
 _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _DATE = re.compile(rf"\d+[-/.]\d+[-/.]\d+.*|\d+[-/. ]+({_MONTH}).*|({_MONTH})\w*[-/. ]+\d+.*")
@@ -30,70 +28,109 @@ def where(sheet: Sheet, found: Found) -> str:
     return f"{sheet.source}, {'; '.join(places)}{more}"
 
 
+def named(columns: Sequence[ReadColumn]) -> str:
+    return f"column{'s' * (len(columns) > 1)} {listing(quoted(read.column.name) for read in columns)}"
+
+
 def ask_about_cells(sheet: Sheet, columns: Sequence[ReadColumn], questions: Questions) -> list[ReadColumn]:
     """Returns the columns whose numbers are then fit to judge."""
-    by_draft: dict[tuple, list[ReadColumn]] = {}
-    by_value: dict[tuple[str, str | None], list[tuple[ReadColumn, list[int]]]] = {}
-    plain = []
+    by_draft: dict[tuple[tuple[str, str | None], ...], list[ReadColumn]] = {}
+    undrafted, plain = [], []
     for read in columns:
         column = read.column
-        worded = [index for index in read.unread if np.isnan(read_numbers([column.shown()[index]], False)[0][0])]
-        if worded and not read.coding.answer_codes and (bands := draft_bands(column)) and explains_labels(bands, read):
+        bands = draft_bands(column) if read.unread and not read.coding.answer_codes else None
+        if bands and explains_labels(bands, read) and _worded(read):
             by_draft.setdefault(tuple(as_answer_codes(bands).items()), []).append(read)
         elif len(read.unread) > _MOST_EACH:
             advice = "An answer is a whole number (3) or a range (2-5, 11+). Check that this is the right column."
             questions.ask(str(sheet.complain(column, read.unread, advice)))
-        elif not _partly_labelled(sheet, read, questions):
+        elif _has_unknown_scale(read):
+            undrafted.append(read)
+        else:
             plain.append(read)
-            for index in read.unread:
-                value = column.values[index]
-                by_value.setdefault((value_key(value), column.labels.get(value)), []).append((read, [index]))
     for draft, own in by_draft.items():
-        labels = listing(quoted(own[0].column.shown()[index]) for index in own[0].unread)
-        case = "If the numbers in them give their meaning"
         questions.ask(
-            f"{sheet.source}, {_named(own)}: the labels {labels} are not counts or ranges as we write them.",
-            questions.about(case, "answer_codes", dict(draft), own, len(own) == len(columns)),
+            f"{sheet.source}, {named(own)}: the labels {_unread(own[0])} are not counts or ranges as we write them.",
+            questions.about("If this is what they mean", "answer_codes", dict(draft), own, len(own) == len(columns)),
         )
+    if undrafted:
+        column = undrafted[0].column
+        given = listing((_with_label(column, value) for value in column.values if not is_no_value(value)), 15)
+        questions.ask(
+            f"{sheet.source}, {named(undrafted)}: {_scale_fault(undrafted[0])}. The values are {given}. Say what each "
+            "means under survey.answer_codes, as 0, 2-5, 11+, or null for no answer."
+        )
+    _ask_about_each(sheet, plain, columns, questions)
+    return plain
+
+
+def _ask_about_each(
+    sheet: Sheet, plain: Sequence[ReadColumn], columns: Sequence[ReadColumn], questions: Questions
+) -> None:
+    by_value: dict[tuple[str, str | None], list[tuple[ReadColumn, list[int]]]] = {}
+    for read in plain:
+        for index in read.unread:
+            value = read.column.values[index]
+            by_value.setdefault((value_key(value), read.column.labels.get(value)), []).append((read, [index]))
     for (key, label), found in by_value.items():
         own = [read for read, _ in found]
         value = own[0].column.values[found[0][1][0]]
         everywhere = len(own) == sum(key in map(value_key, read.column.values) for read in columns)
-        problem, meaning = _problem(value, label)
-        readings = [questions.about("If it means no answer", "missing_codes", [as_text(value)], own, everywhere)]
+        (problem, meaning), text = _problem(value, label), as_text(value)
+        readings = [questions.about("If it means no answer", "missing_codes", [text], own, everywhere)]
         if meaning is not None:
-            other = questions.about(
-                f"If it stands for, say, {meaning}", "answer_codes", {as_text(value): meaning}, own, everywhere
-            )
-            readings.insert(0 if is_dash(value) else 1, other)
+            other = questions.about(f"If it stands for {meaning}", "answer_codes", {text: meaning}, own, everywhere)
+            readings.insert(0 if meaning == "0" else 1, other)
         questions.ask(f"{where(sheet, found)}: found {quoted(value)}. {problem}", *readings)
-    return plain
 
 
-def _named(columns: Sequence[ReadColumn]) -> str:
-    return f"column{'s' * (len(columns) > 1)} {listing(quoted(read.column.name) for read in columns)}"
+def _unread(read: ReadColumn) -> str:
+    return listing(quoted(read.column.shown()[index]) for index in read.unread)
 
 
-def _partly_labelled(sheet: Sheet, read: ReadColumn, questions: Questions) -> bool:
-    """Bare numbers are not counts if the labelled ones beside them are codes."""
+def _with_label(column: Column, value: Any) -> str:
+    return f"{as_text(value)} {quoted(column.labels[value])}" if value in column.labels else quoted(value)
+
+
+def _worded(read: ReadColumn) -> list[int]:
+    shown = read.column.shown()
+    return [
+        index
+        for index in read.unread
+        if re.search(r"[^\W\d]", shown[index]) and not _DATE.fullmatch(folded(shown[index]))
+    ]
+
+
+def _has_unknown_scale(read: ReadColumn) -> bool:
+    """Labels that are the answers themselves, and not a refusal or two among them."""
     column = read.column
-    if read.coding.answer_codes or not column.labels or not read.bare.any():
+    if read.coding.answer_codes:
         return False
+    small = [
+        index for index in _worded(read) if column.values[index] in column.labels and _is_small(column.values[index])
+    ]
+    many_words = len(_worded(read)) > 2 and column.times[read.unread].sum() > column.times[read.answered].sum()
+    return bool(small or many_words or (read.bare.any() and _relabelled(read)))
+
+
+def _is_small(value: Any) -> bool:
+    return not isinstance(value, str) and 0 < value < 7
+
+
+def _relabelled(read: ReadColumn) -> Any:
+    """A code that stands for another number. Bare numbers beside it are then no counts either."""
+    column = read.column
     for value, low, high, answered in zip(column.values, read.low, read.high, read.answered, strict=True):
-        if (
-            answered
-            and value in column.labels
-            and not isinstance(value, str)
-            and value < 10
-            and not low <= value <= high
-        ):
-            advice = (
-                f'It has no label, yet {as_text(value)} is a code for "{column.labels[value]}". Say what each code '
-                "means with survey.answer_codes."
-            )
-            questions.ask(str(sheet.complain(column, np.flatnonzero(read.bare), advice)))
-            return True
-    return False
+        if answered and value in column.labels and _is_small(value) and not low <= value <= high:
+            return value
+    return None
+
+
+def _scale_fault(read: ReadColumn) -> str:
+    if read.bare.any() and (code := _relabelled(read)):
+        bare = as_text(read.column.values[int(read.bare.argmax())])
+        return f'{bare} has no label, yet {as_text(code)} is a code for "{read.column.labels[code]}"'
+    return f"the labels {_unread(read)} are not counts or ranges"
 
 
 def _problem(value: Any, label: str | None) -> tuple[str, str | None]:
@@ -103,10 +140,10 @@ def _problem(value: Any, label: str | None) -> tuple[str, str | None]:
         return "A dash may mean nobody, as a blank does here, or no answer.", "0"
     if isinstance(value, datetime.date) or _DATE.fullmatch(folded(value)):
         return "That is a date: Excel turns a typed 2-5 into one.", "2-5"
+    if numbers_in(label or as_text(value), value if label else None) == [0] and not number > 0:
+        return "That is not a count as we write them.", "0"
     if label is not None:
-        return f"Its label, {quoted(label)}, is not a count or a range.", written(
-            *[max(np.nan_to_num(number), 0) // 1] * 2
-        )
+        return f"Its label, {quoted(label)}, is not a count or a range.", None
     if number < 0:
         return "A count cannot be negative.", None
     if number % 1 > 0:
@@ -115,4 +152,4 @@ def _problem(value: Any, label: str | None) -> tuple[str, str | None]:
         return f"A count may be at most {limits.ANSWER:,}, and a range may end at {limits.RANGE_END:,}.", None
     if number >= 0 and "%" not in as_text(value):
         return "survey.answer_codes does not list it.", written(number, number)
-    return "An answer is a count (3) or a range (2-5, 11+).", "0"
+    return "An answer is a count (3) or a range (2-5, 11+); survey.answer_codes can give it a meaning.", None

@@ -6,7 +6,8 @@ column, and against the whole table. Real answers are heavy-tailed and heaped, s
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from scipy.special import gammainc
@@ -22,17 +23,21 @@ _NINES = [10**digits - 1 for digits in range(2, 7)]
 _USUAL_CODES = {88, *_NINES, *(nine - 1 for nine in _NINES), *(nine // 9 * 8 for nine in _NINES)}
 CODES = _USUAL_CODES | {66, 77, 96, 555, 666, 777, 7777, 77777, *range(991, 998), 9996, *(nine - 2 for nine in _NINES)}
 _DATE_SERIALS = range(36_000, 50_000)  # how spreadsheets store the days of this century
+_DIGITS = range(7, 10)  # the codes of a questionnaire that has one box for each answer
+_USUAL_CAP = 95  # "95 or more", in the Demographic and Health Surveys and many after them
 # The chance, over a whole table of real answers, of a question about one such value. The likelier a code, the higher.
-_USUAL_CHANCE, _OTHER_CODE_CHANCE, _DIGIT_CHANCE, _PILE_CHANCE, _WILD_CHANCE = 2e-3, 3e-4, 1e-4, 1e-8, 3e-3
-_LEAST_WILD, _ANY_NETWORK, _WILD_GAP, _WILD_SHARE = 100, 5000, 3, 0.1
-_HONEST_HUB = 300  # one column alone cannot show that a smaller answer is beyond belief
+_USUAL_CHANCE, _OTHER_CODE_CHANCE, _DIGIT_CHANCE, _PILE_CHANCE = 2e-3, 3e-4, 1e-4, 1e-8
+_WILD_CHANCE, _HEAP_CHANCE = 3e-3, 1e-6
+# The least that can be beyond belief: for several answers, for one against the table, and for one against its column.
+_LEAST_HEAP, _LEAST_WILD, _HONEST_HUB = 30, 120, 300
+_ANY_NETWORK, _WILD_GAP, _WILD_SHARE = 5000, 3, 0.1
 
 
 class _Answers:
     """The positive answers of a column or a table, as a yardstick for one value."""
 
     def __init__(self, tally: Counter[int], unrounded: float) -> None:
-        self.tally, self.unrounded = tally, unrounded
+        self.unrounded = unrounded
         self.values = np.array(sorted(value for value in tally if value and value not in CODES), float)
         self.times = np.array([tally[int(value)] for value in self.values], float)
 
@@ -51,14 +56,17 @@ class _Answers:
         return self._tail(value)[0]
 
     def due_at(self, value: int) -> float:
-        others = self.times * (self.values != value)
-        reaches = (2, max(value / 10, 2), value / 3)
-        nearby = max(others @ (np.abs(self.values - value) <= reach) / (2 * int(reach)) for reach in reaches)
+        # 7, 8 and 9 are often codes together, so none of them vouches for a lower one.
+        skipped = range(value, 10 if value in _DIGITS else value + 1)
+        others = self.times * ~np.isin(self.values, skipped)
+        nearby = max(
+            others @ (np.abs(self.values - value) <= reach) / (2 * reach + 1 - min(len(skipped), reach + 1))
+            for reach in (2, max(value // 10, 2), max(value // 3, 2))
+        )
         due = max(nearby, self._tail(value)[1], others[self.values > value].sum() / value / 2)
         return due * (self.unrounded if value > 20 else 3 if value == 12 else 1)  # a dozen is a round number
 
-    def too_many(self, value: int, chance: float) -> bool:
-        seen = self.tally[value]
+    def too_many(self, value: int, seen: int, chance: float) -> bool:
         if not seen or (seen < 3 and value not in CODES):
             return False
         due = self.due_at(value)
@@ -71,112 +79,122 @@ def _chance(value: int) -> float:
     return _DIGIT_CHANCE if value in (8, 9) else _PILE_CHANCE
 
 
-def _piles(tallies: Sequence[Counter[int]], open_to_doubt: Sequence[set[int]]) -> Iterator[tuple[int, list[int]]]:
-    """Each value that is too common, with the columns in which it is."""
-    table = summed(tallies)
-    large = Counter({value: times for value, times in table.items() if value > 20 and value not in CODES})
-    # Where large answers are nearly all round, a real 99 is that much rarer.
-    unrounded = min((sum(times for value, times in large.items() if value % 5) + 4) / (large.total() + 5) / 0.8, 1)
-    columns, whole = [_Answers(tally, unrounded) for tally in tallies], _Answers(table, unrounded)
-    for value in sorted(set().union(*open_to_doubt)):
-        if value < 7 or (value % 5 == 0 and value not in CODES):
-            continue
-        holding = [index for index, own in enumerate(open_to_doubt) if value in own]
-        # A pile is at least twice its neighbours, which clears most values at a glance.
-        likely = [index for index in holding if value in CODES or _stands_out(tallies[index], value)]
-        alone = [index for index in likely if columns[index].too_many(value, 2 * _chance(value) / len(columns))]
-        whole.tally = Counter({value: sum(tallies[index][value] for index in holding if index not in alone)})
-        throughout = (value in CODES or _stands_out(table, value)) and whole.too_many(value, _chance(value))
-        if throughout or (alone and value in CODES):  # a long code is a code in every column
-            yield value, holding
-        elif alone:
-            yield value, alone
-
-
 def _stands_out(tally: Counter[int], value: int) -> bool:
-    return tally[value] >= 3 and tally[value] > sum(tally[value + step] for step in (-2, -1, 1, 2)) / 2
+    """A pile is well above its neighbours, which clears most values at a glance."""
+    neighbours = (value - 2, value - 1) if value in _DIGITS else (value - 2, value - 1, value + 1, value + 2)
+    return value in CODES or 3 <= tally[value] > 2 * sum(tally[own] for own in neighbours) / len(neighbours)
 
 
-def _wild(tallies: Sequence[Counter[int]]) -> Iterator[tuple[int, int]]:
-    """Each column whose few largest answers are beyond belief and would move its size, with the least of them."""
-    table = summed(tallies)
-    for index, tally in enumerate(tallies):
-        values, total = sorted(tally), sum(value * times for value, times in tally.items())
-        for below, value in zip([0, *values], values, strict=False):
-            if value < max(_LEAST_WILD, _WILD_GAP * below):
-                continue
-            top = Counter({own: times for own, times in tally.items() if own >= value})
-            if top.total() > max(5, tally.total() / 50) or sum(top.elements()) < _WILD_SHARE * total:
-                continue
-            in_column = value >= _HONEST_HUB and _Answers(tally, 1).due_beyond(value) < _WILD_CHANCE / len(tallies)
-            rest = table - top
-            in_table = (
-                _Answers(rest, 1).due_beyond(value) < _WILD_CHANCE
-                and sum(rest[own] for own in rest if own >= value) < 5
-            )
-            if value > _ANY_NETWORK or in_column or in_table:
-                yield index, value
-                break
+def _piled_in(value: int, holding: list[int], tallies: Sequence[Counter[int]], table: Counter[int]) -> list[int]:
+    """Of the columns that hold this value, those in which it is too common."""
+    likely = [index for index in holding if _stands_out(tallies[index], value)]
+    if not likely and not _stands_out(table, value):
+        return []
+    # Where large answers are nearly all round, a real 99 is that much rarer.
+    large = Counter({own: times for own, times in table.items() if own > 20 and own not in CODES and own != value})
+    unrounded = min((sum(times for own, times in large.items() if own % 5) + 4) / (large.total() + 5) / 0.8, 1)
+    chance = 2 * _chance(value) / len(tallies)
+    alone = [at for at in likely if _Answers(tallies[at], unrounded).too_many(value, tallies[at][value], chance)]
+    elsewhere = sum(tallies[index][value] for index in holding if index not in alone)
+    throughout = _Answers(table, unrounded).too_many(value, elsewhere, _chance(value))
+    # A long code is a code in every column, and so is a short one that shows in two.
+    return holding if throughout or len(alone) > (value not in CODES) else alone
+
+
+def _least_wild(tally: Counter[int], table: Counter[int], columns: int) -> int | None:
+    """The least of a column's few largest answers, if those are beyond belief and would move its size."""
+    values, total = sorted(tally), sum(value * times for value, times in tally.items())
+    for below, value in zip([0, *values], values, strict=False):
+        if value < max(_LEAST_HEAP, _WILD_GAP * below) or value == _USUAL_CAP:
+            continue
+        top = Counter({own: times for own, times in tally.items() if own >= value})
+        if top.total() > max(5, tally.total() / 10) or sum(top.elements()) < _WILD_SHARE * total:
+            continue
+        due, rest = _Answers(tally, 1).due_beyond(value), table - top
+        too_many = top.total() >= 3 and gammainc(top.total(), 2 * due) < _HEAP_CHANCE
+        in_column = value >= _HONEST_HUB and due < _WILD_CHANCE / columns
+        in_table = value >= _LEAST_WILD and sum(rest[own] for own in rest if own >= value) < 5
+        if (
+            too_many
+            or in_column
+            or value > _ANY_NETWORK
+            or (in_table and _Answers(rest, 1).due_beyond(value) < _WILD_CHANCE)
+        ):
+            return value
+    return None
+
+
+class _Inquiry:
+    """A value that has been asked about leaves the tallies, so that it vouches for no other."""
+
+    def __init__(self, sheet: Sheet, columns: Sequence[ReadColumn], questions: Questions) -> None:
+        self.sheet, self.columns, self.questions = sheet, columns, questions
+        self.tallies = [read.tally(read.answered) for read in columns]
+        self.bare = [read.tally(read.bare) for read in columns]
+        self.settled = [{*(read.coding.real_counts or ()), read.coding.top_code} for read in columns]
+        self.table = summed(self.tallies)
+
+    def holding(self, value: int) -> list[int]:
+        return [index for index, own in enumerate(self.bare) if value in own and value not in self.settled[index]]
+
+    def ask(self, value: int, holding: list[int], finding: str, may_be_date: bool = False) -> None:
+        own = [self.columns[index] for index in holding]
+        found = [
+            (read, np.flatnonzero(read.typed & (read.low == value) & (read.bare | (value >= _LEAST_HEAP))))
+            for read in own
+        ]
+        texts = [
+            str(value) if read.bare[at] else as_text(read.column.values[at]) for read, some in found for at in some
+        ]
+        texts = list(dict.fromkeys(texts))
+        everywhere = len(holding) == sum(value in tally for tally in self.tallies)
+        reading = partial(self.questions.about, columns=own, everywhere=everywhere)
+        readings = [
+            reading("If it means no answer", "missing_codes", texts),
+            reading("If it is a real count", "real_counts", [value]),
+        ]
+        if may_be_date:
+            readings.insert(0, reading("If it stands for 2-5", "answer_codes", {value: "2-5"}))
+        elif value == max(self.table) < 100:
+            readings.append(reading(f"If it means {value} or more", "top_code", value, everywhere=True))
+        self.questions.ask(f"{where(self.sheet, found)}: found {listing(texts)}. {finding}", *readings)
+        for index in holding:
+            self.table -= Counter({value: self.tallies[index].pop(value)})
+            self.bare[index].pop(value, 0)
+
+    def about_dates(self) -> None:
+        for value in sorted(value for value in self.table if value in _DATE_SERIALS and value % 1000):
+            apart = [
+                at for at in self.holding(value) if not any(1000 <= own < _DATE_SERIALS[0] for own in self.bare[at])
+            ]
+            if apart:
+                self.ask(value, apart, "That is how Excel stores a date, and it turns a typed 2-5 into one.", True)
+
+    def about_piles(self) -> None:
+        finding = "The answers around it do not account for it, so it may be a code for no answer."
+        for value in sorted(value for value in self.table if value >= _DIGITS[0] and (value % 5 or value in CODES)):
+            if piled := _piled_in(value, self.holding(value), self.tallies, self.table):
+                self.ask(value, piled, finding)
+
+    def about_wild_answers(self) -> None:
+        wild: dict[int, list[int]] = {}
+        for index, (read, tally) in enumerate(zip(self.columns, self.tallies, strict=True)):
+            capped = (read.coding.top_code or _LEAST_WILD) < _LEAST_WILD
+            if not capped and (least := _least_wild(tally, self.table, len(self.columns))):
+                for value in set(read.tally(read.typed)) - self.settled[index]:
+                    if value >= least and value in tally:
+                        wild.setdefault(value, []).append(index)
+        for value, holding in sorted(wild.items()):
+            self.ask(value, holding, "That is far beyond the other answers, and would move the group's size.")
 
 
 def ask_about_values(sheet: Sheet, columns: Sequence[ReadColumn], questions: Questions) -> list[Counter[int]]:
     """Returns each column's bare numbers, less those that were asked about."""
-    tallies = [read.tally(read.answered) for read in columns]
-    bare = [read.tally(read.bare) for read in columns]
-    settled = [{*(read.coding.real_counts or ()), read.coding.top_code} for read in columns]
-    highest = max((max(tally, default=0) for tally in tallies), default=0)
-
-    def ask(value: int, holding: list[int], finding: str, may_be_date: bool = False) -> None:
-        own, everywhere = (
-            [columns[index] for index in holding],
-            len(holding) == sum(value in tally for tally in tallies),
-        )
-        found = [(read, np.flatnonzero(read.typed & (read.low == value))) for read in own]
-        texts = list(
-            dict.fromkeys(
-                str(value) if read.bare[at] else as_text(read.column.values[at])
-                for read, own_values in found
-                for at in own_values
-            )
-        )
-        readings = [
-            questions.about("If it means no answer", "missing_codes", texts, own, everywhere),
-            questions.about("If it is a real count", "real_counts", [value], own, everywhere),
-        ]
-        if may_be_date:
-            readings.insert(
-                0, questions.about("If it stands for, say, 2-5", "answer_codes", {value: "2-5"}, own, everywhere)
-            )
-        elif value == highest < 100:
-            readings.append(questions.about(f"If it means {value} or more", "top_code", value, own, True))
-        questions.ask(f"{where(sheet, found)}: found {listing(texts)}. {finding}", *readings)
-        for index in holding:
-            tallies[index].pop(value)
-            bare[index].pop(value, 0)
-
-    for value in sorted({value for tally in bare for value in tally if value in _DATE_SERIALS and value % 1000}):
-        dated = [
-            k
-            for k, own in enumerate(bare)
-            if value in own and value not in settled[k] and not any(1000 <= other < _DATE_SERIALS[0] for other in own)
-        ]
-        if dated:
-            ask(value, dated, "That is how Excel stores a date, and it turns a typed 2-5 into one.", may_be_date=True)
-    for value, holding in list(_piles(tallies, [set(own) - done for own, done in zip(bare, settled, strict=True)])):
-        ask(
-            value,
-            holding,
-            'The answers around it do not account for it, so it may be a code for a refusal or "don\'t know".',
-        )
-    wild: dict[int, list[int]] = {}
-    for index, least in _wild(tallies):
-        read = columns[index]
-        for value in set(read.tally(read.typed)) - settled[index]:
-            if value >= least and value in tallies[index] and read.coding.top_code is None:
-                wild.setdefault(value, []).append(index)
-    for value, holding in sorted(wild.items()):
-        ask(value, holding, "That is far beyond the other answers, and would move the group's size.")
-    return bare
+    inquiry = _Inquiry(sheet, columns, questions)
+    inquiry.about_dates()
+    inquiry.about_piles()
+    inquiry.about_wild_answers()
+    return inquiry.bare
 
 
 def lone_answer_notes(columns: Sequence[ReadColumn], bare: Sequence[Counter[int]]) -> list[str]:

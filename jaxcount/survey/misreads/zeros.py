@@ -9,20 +9,21 @@ import pandas as pd
 from jaxcount.errors import counted, listing
 from jaxcount.model.answers import Answers
 from jaxcount.survey.answers import ReadColumn
+from jaxcount.survey.misreads.cells import named
 from jaxcount.survey.misreads.questions import Questions, Reading
 from jaxcount.survey.misreads.shapes import lacks_zeros, zeros_due
-from jaxcount.survey.sheet import NO_ANSWER, Sheet
-from jaxcount.survey.text import as_text, is_no_value, quoted
+from jaxcount.survey.sheet import Sheet
+from jaxcount.survey.text import as_text, quoted
 
 # A block of zeros is suspect if at least this many positive answers were due in it, in each of several groups.
 _DUE, _SHORTEST_BLOCK = 20, 20
-_BLANK_CHANCE, _MOST_ROWS, _RUNS = 1e-5, 5000, 8
+_BLANK_CHANCE, _MOST_ROWS, _RUNS = 1e-5, 5000, (2, 4, 8)
 Traits = dict[str, pd.Categorical]
 
 
 def ask_about_blanks(sheet: Sheet, columns: Sequence[ReadColumn], traits: Traits, questions: Questions) -> None:
     """Where there are blanks and too few zeros for the 1s and 2s, in all of the file or in part of it."""
-    doubtful = [_doubtful_gaps(read) for read in columns]
+    doubtful = [read.doubtful_gaps() for read in columns]
     if not any(read.column.times[own].any() for read, own in zip(columns, doubtful, strict=True)):
         return
     sample = np.linspace(0, len(sheet) - 1, min(len(sheet), _MOST_ROWS)).astype(int)
@@ -46,15 +47,16 @@ def ask_about_blanks(sheet: Sheet, columns: Sequence[ReadColumn], traits: Traits
             (f" where {name} is {quoted(level)}", values.codes[sample] == code)
             for code, level in enumerate(values.categories)
         ]
-    named = len(parts)
+    for runs in _RUNS:
+        parts += [(" in a run of rows", np.arange(len(sample)) * runs // len(sample) == run) for run in range(runs)]
+    by_place = len(parts)
     parts += [(" in some rows", gaps >= least) for least in (1, 2, 3, 5)]
-    parts += [(" in a run of rows", np.arange(len(sample)) * _RUNS // len(sample) == run) for run in range(_RUNS)]
     # Parts × kinds × columns.
     counts = (np.array([rows for _, rows in parts], np.float32) @ kind_is).swapaxes(0, 1)
     part, rows = next((own for own, tally in zip(parts, counts, strict=True) if suspect(*tally)), ("", None))
     own = list(range(len(columns)))
     if rows is None:
-        likely = np.argwhere((counts[:named, 0] >= 5) & (counts[:named, 1] < counts[:named, 2] / 3))
+        likely = np.argwhere((counts[:by_place, 0] >= 5) & (counts[:by_place, 1] < counts[:by_place, 2] / 3))
         own = sorted({int(index) for at, index in likely if suspect(*counts[at, :, index, None])})
     if not own:
         return
@@ -68,7 +70,7 @@ def ask_about_blanks(sheet: Sheet, columns: Sequence[ReadColumn], traits: Traits
     )
     cases = "If it means nobody", "If it means no answer"
     shown = sample[(table[:, own] == 0).any(1) & (True if rows is None else rows)]
-    names = "" if everywhere else f", column {listing(quoted(read.column.name) for read in chosen)}"
+    names = "" if everywhere else f", {named(chosen)}"
     questions.ask(
         f"{sheet.source}, {sheet.places(shown)}{names}: found {quoted(text)}. Hardly anyone says 0{part}, though many "
         "say 1, so it may stand for zero.",
@@ -77,15 +79,6 @@ def ask_about_blanks(sheet: Sheet, columns: Sequence[ReadColumn], traits: Traits
             for case, (key, value) in zip(cases, settings, strict=True)
         ),
     )
-
-
-def _doubtful_gaps(read: ReadColumn) -> np.ndarray:
-    """Blanks, dashes and NAs that neither the file nor the config explains."""
-    doubtful = read.typed & ~read.answered
-    for index in np.flatnonzero(doubtful):
-        value = read.column.values[index]
-        doubtful[index] = is_no_value(value) and not (isinstance(value, str) and value.startswith((NO_ANSWER, "#")))
-    return doubtful
 
 
 def ask_about_blocks(sheet: Sheet, answers: Answers, traits: Traits, groups: list[str], questions: Questions) -> None:
