@@ -152,7 +152,9 @@ def _without_number_labels(column: Column) -> Column:
         re.fullmatch(r"-?\d+", text.strip()) or parse_answer(text) == MISSING for text in shown
     ):
         return column._replace(values=[*shown[:-1], None], labels={})
-    return column._replace(labels={code: text for code, text in column.labels.items() if text.strip() != as_text(code)})
+    # A label on 0 or 1 does say something: that the scale starts as counts do.
+    kept = {code: text for code, text in column.labels.items() if text.strip() != as_text(code) or code in range(7)}
+    return column._replace(labels=kept)
 
 
 def spread_out(columns: Sequence[ReadColumn], values: Sequence[np.ndarray]) -> np.ndarray:

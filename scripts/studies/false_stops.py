@@ -13,7 +13,7 @@ import pandas as pd
 import jaxcount as jc
 
 DATA, TRIALS = Path(sys.argv[1]), 200
-generator = np.random.default_rng(int(sys.argv[2]) if len(sys.argv) > 2 else 2)
+generator = np.random.default_rng(int(sys.argv[2]) if len(sys.argv) > 2 else 12)
 
 
 def subsets(name: str) -> Iterator[tuple[pd.DataFrame, list[str]]]:

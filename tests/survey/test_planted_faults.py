@@ -191,3 +191,47 @@ def test_heavy_tails_and_heaps_raise_few_questions():
         except jc.InputError:
             stopped += 1
     assert stopped <= 1
+
+
+@pytest.mark.parametrize("values", [[8] * 8 + [9] * 8, [1000] * 13, [60, 150, 400]])
+def test_odd_values_do_not_vouch_for_each_other(tmp_path, values):
+    frame = clean_survey(np.random.default_rng(1))
+    frame.loc[: len(values) - 1, "q4"] = values
+    frame.to_csv(tmp_path / "s.csv", index=False)
+    meant = frame.assign(q4=frame.q4.mask(frame.q4.isin(values)))
+    assert_read_after_its_questions(tmp_path / "s.csv", meant, (0, "q4"), 2)
+
+
+def test_counts_saved_as_labels_are_checked_like_counts(tmp_path):
+    frame, meant, place = planted(99, 4)(clean_survey(generator := np.random.default_rng(0)), generator)
+    levels = np.unique(frame[NAMES]).astype(int)
+    labels = dict.fromkeys(NAMES, dict(enumerate(map(str, levels), 1)))
+    frame[NAMES] = np.searchsorted(levels, frame[NAMES]) + 1
+    pyreadstat.write_dta(frame, str(tmp_path / "s.dta"), variable_value_labels=labels)
+    assert_read_after_its_questions(tmp_path / "s.dta", meant, place, 1)
+
+
+def test_bands_coded_from_zero_and_counts_with_a_few_labels(tmp_path):
+    frame, path = clean_survey(np.random.default_rng(0)), tmp_path / "s.sav"
+    banded, meant, _ = coded(0)(frame, None)
+    pyreadstat.write_sav(banded, str(path), variable_value_labels=dict.fromkeys(NAMES, dict(enumerate(BANDS))))
+    assert_read_after_its_questions(path, meant, None, 1)
+    counts, meant, _ = planted(99, 3)(frame, np.random.default_rng(0))
+    pyreadstat.write_sav(counts, str(path), variable_value_labels=dict.fromkeys(NAMES, {0: "Ninguno", 99: "No sabe"}))
+    assert_read_after_its_questions(path, meant, (None, None), 1)
+
+
+def test_a_district_is_no_total_and_a_total_is_found_despite_exclusions():
+    frame = clean_survey(np.random.default_rng(0))[["id", "region", *NAMES]]
+    frame.loc[7, "region"] = "Somme"
+    assert len(jc.Survey.from_frame(frame, NAMES, id="id").ids) == ROWS
+    frame.loc[ROWS] = ["r999", "north", *frame[NAMES].sum()]
+    survey = jc.Survey.from_frame(frame, NAMES, id="id", exclude=["r3", "r4"], totals_row="drop")
+    assert len(survey.ids) == ROWS - 2
+
+
+def test_a_column_of_lists_beside_the_answers_is_ignored(tmp_path):
+    frame = clean_survey(np.random.default_rng(0))
+    frame.insert(0, "choices", [[1, 2]] * ROWS)
+    frame.to_parquet(tmp_path / "s.parquet")
+    assert_read_after_its_questions(tmp_path / "s.parquet", frame, None, 1)

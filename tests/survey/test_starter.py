@@ -89,3 +89,16 @@ def test_it_lists_exactly_the_answers_of_the_published_files(shared, tmp_path, f
         pytest.skip("the published files are not here")
     groups = drafted(shared / "data" / file, tmp_path)[1].groups.index
     assert len(groups) == count and groups.str.fullmatch(names).all()
+
+
+def test_a_household_id_makes_no_panel_and_body_weight_no_design(frame, tmp_path):
+    frame = frame.drop(columns=["caseid", "ponderador"]).assign(
+        hhid=np.arange(ROWS) // 2,
+        sex=np.arange(ROWS) % 2,
+        weight=frame.years + 40,
+        height=170,
+        wtfinal=frame.ponderador,
+    )
+    frame.to_csv(tmp_path / "s.csv", index=False)
+    _, survey = drafted(tmp_path / "s.csv", tmp_path)
+    assert len(survey.ids) == ROWS and survey.config.weight == "wtfinal"

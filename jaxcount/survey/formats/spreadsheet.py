@@ -60,7 +60,7 @@ def _sheet_members(path: Path) -> dict[str, str]:
         unzipped = sum(member.file_size for member in archive.infolist())
         limits.require_within(unzipped, limits.UNZIPPED_BYTES, "bytes, unzipped,", str(path))
         if "content.xml" in archive.namelist() and _AFTER_A_VOID.search(archive.read("content.xml")):
-            raise InputError(f"{path}: a cell lies over 100,000 empty rows below a table. Delete it, and save again.")
+            raise InputError(f"{path}: a cell lies 100,000 or more empty rows below a table. Delete it, and save.")
         if "xl/workbook.xml" not in archive.namelist():
             return {}
         book, links = (
