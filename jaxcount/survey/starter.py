@@ -24,7 +24,9 @@ from jaxcount.survey.text import folded, is_no_value, yaml_text
 
 _ROLES = {
     "id": r".*id|id.*|respondent|serial|folio|case(no)?",
-    "weight": r"(.*[ _.]|ind|hh|p|samp\w*|final)?(weights?|wgt|wt)([ _.\d].*)?|wt(ss|pan|fin).*|(.*[ _.])?pond.*|fexp.*",
+    "weight": (
+        r"(.*[ _.]|ind|hh|p|samp\w*|final)?(weights?|wgt|wt)([ _.\d].*)?|wt(ss|pan|fin).*|(.*[ _.])?pond.*|fexp.*"
+    ),
     "stratum": r".*strat(um|a|o)?([ _.].*)?",
     "cluster": r".*(cluster|psu|conglomerado|segmento).*|upm",
 }
