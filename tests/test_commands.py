@@ -80,7 +80,12 @@ def test_scaleup_and_simulate(command, tmp_path):
 
 
 def test_init_prints_a_config_that_reads_the_file(command, simulated_with_covariates, tmp_path):
-    frame = simulated_with_covariates.to_frame().astype(object).assign(wt=1.5).rename(columns={"known_1": "no: #1"})
+    frame = (
+        simulated_with_covariates.to_frame()
+        .astype(object)
+        .assign(wt=[0.5, 1.5] * 150)
+        .rename(columns={"known_1": "no: #1"})
+    )
     frame.loc[:5, "hidden_1"] = 99
     frame.to_csv(tmp_path / "survey.csv", index=False, sep=";")
     status, text, _ = command("init", tmp_path / "survey.csv")
