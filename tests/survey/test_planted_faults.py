@@ -235,3 +235,14 @@ def test_a_column_of_lists_beside_the_answers_is_ignored(tmp_path):
     frame.insert(0, "choices", [[1, 2]] * ROWS)
     frame.to_parquet(tmp_path / "s.parquet")
     assert_read_after_its_questions(tmp_path / "s.parquet", frame, None, 1)
+
+
+def test_each_question_can_be_answered_its_own_way(tmp_path):
+    frame = clean_survey(np.random.default_rng(0))
+    frame.loc[:11, "q5"], frame.loc[20:22, "q5"], frame.loc[30, "q0"] = 9, 98, 9
+    frame.to_csv(tmp_path / "s.csv", index=False)
+    with pytest.raises(jc.InputError, match="2 questions") as stop:
+        read(tmp_path / "s.csv")
+    nine, ninety_eight = (re.findall("`(.+?)`", question) for question in str(stop.value).splitlines()[1:])
+    answers = read(tmp_path / "s.csv", [nine[0], ninety_eight[1]]).to_frame()
+    assert (answers.q5.iloc[0], answers.q5.iloc[20], answers.q0.iloc[30]) == ("", "98", "9")

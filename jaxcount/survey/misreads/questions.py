@@ -21,6 +21,7 @@ class Reading(NamedTuple):
     key: str
     value: Any
     groups: Mapping[str, Any] | None = None  # each one's own value
+    by_group: "Reading | None" = None  # a setting of the survey's, said again for each group that it concerns
 
     def line(self) -> str:
         """YAML to paste at the end of a config."""
@@ -69,9 +70,10 @@ class Questions:
                 return value
             return given | value if isinstance(value, dict) else [*given, *value]
 
+        by_group = Reading(case, key, value, {read.group: added(read) for read in columns})
         if everywhere and all(getattr(self.groups[read.group], key) is None for read in columns):
-            return Reading(case, key, added(columns[0]))
-        return Reading(case, key, value, {read.group: added(read) for read in columns})
+            return Reading(case, key, added(columns[0]), by_group=by_group)
+        return by_group
 
     @contextmanager
     def gathering(self) -> Iterator[None]:
@@ -84,20 +86,12 @@ class Questions:
             self.asked.append(Question(str(error)))
 
     def stop_if_any(self) -> None:
-        if self.asked:
-            raise Unsettled(list({str(own): own for own in map(self._keeping_the_surveys, self.asked)}.values()))
-
-    def _keeping_the_surveys(self, question: Question) -> Question:
-        """A group's list replaces the survey's, so it must repeat what other questions would put there."""
-        readings = []
-        for own in question.readings:
-            if own.groups is not None and isinstance(own.value, list):
-                others = (reading for other in self.asked for reading in other.readings)
-                shared = [
-                    item for other in others if other.key == own.key and other.groups is None for item in other.value
-                ]
-                own = own._replace(
-                    groups={name: list(dict.fromkeys([*items, *shared])) for name, items in own.groups.items()}
-                )
-            readings.append(own)
-        return Question(question.finding, readings)
+        if not self.asked:
+            return
+        # A group's own list hides the survey's, so once one line would make such a list, all lines go by group.
+        hidden = {own.key for question in self.asked for own in question.readings if own.groups} & set(_ADDED_TO)
+        asked = [
+            Question(finding, [own.by_group if own.by_group and own.key in hidden else own for own in readings])
+            for finding, readings in self.asked
+        ]
+        raise Unsettled(list({str(question): question for question in asked}.values()))
