@@ -246,3 +246,11 @@ def test_each_question_can_be_answered_its_own_way(tmp_path):
     nine, ninety_eight = (re.findall("`(.+?)`", question) for question in str(stop.value).splitlines()[1:])
     answers = read(tmp_path / "s.csv", [nine[0], ninety_eight[1]]).to_frame()
     assert (answers.q5.iloc[0], answers.q5.iloc[20], answers.q0.iloc[30]) == ("", "98", "9")
+
+
+def test_a_code_that_one_column_proves_is_named_where_it_only_stands_out(tmp_path):
+    frame = clean_survey(np.random.default_rng(0))
+    frame.loc[:11, "q5"], frame.loc[20:23, "q3"] = 9, 9
+    frame.to_csv(tmp_path / "s.csv", index=False)
+    meant = frame.assign(**frame[["q3", "q5"]].replace(9, np.nan))
+    assert_read_after_its_questions(tmp_path / "s.csv", meant, (0, "q3"), 2)

@@ -98,7 +98,9 @@ def _piled_in(value: int, holding: list[int], tallies: Sequence[Counter[int]], t
     elsewhere = sum(tallies[index][value] for index in holding if index not in alone)
     throughout = _Answers(table, unrounded).too_many(value, elsewhere, _chance(value))
     # A long code is a code in every column, and so is a short one that shows in two.
-    return holding if throughout or len(alone) > (value not in CODES) else alone
+    if throughout or len(alone) > (value not in CODES):
+        return holding
+    return likely if alone else []  # once one column shows it, less evidence will do for another
 
 
 def _least_wild(tally: Counter[int], table: Counter[int], columns: int) -> int | None:
