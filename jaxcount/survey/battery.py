@@ -16,11 +16,12 @@ from jaxcount.config.schema import Coding
 from jaxcount.errors import InputError
 from jaxcount.survey.answers import MISSING, Range, read_answers
 from jaxcount.survey.bands import as_answer_codes, draft_bands, numbers_in
+from jaxcount.survey.misreads.shapes import MOST_CODES
 from jaxcount.survey.misreads.values import CODES
 from jaxcount.survey.sheet import Sheet
 
 Kind = Literal["bands", "counts", "codes", "yes or no"]
-_MOST_CODES, _WIDEST_GAP, _MOST_STRAY_WORDS, _MOST_VALUES = 12, 3, 3, 100
+_WIDEST_GAP, _MOST_STRAY_WORDS, _MOST_VALUES = 3, 3, 100
 
 
 class Look(NamedTuple):
@@ -88,10 +89,10 @@ def _numbers(tally: Counter[int], blanks: int) -> Look | None:
         typical = bool(top > 1 and thins_out and middle <= top / 2 and len(tally) > 2)
         bounded = values.max() == top <= 10 and at_top >= max(5, total * (0.2 if top == 1 else 0.025))
         return Look("counts", typical, top, tally[0] > 0.8 * total, bool(bounded))
-    if values.min() == 1 and (top <= _MOST_CODES or blanks > total / 50):
+    if values.min() == 1 and (top <= MOST_CODES or blanks > total / 50):
         falls_off = tally[1] >= total / 5 and tally[1] > 2 * at_top and top > 2
         return Look(
-            "counts" if blanks > total / 10 or top > _MOST_CODES else "codes", falls_off, top, tally[1] > 1.5 * at_top
+            "counts" if blanks > total / 10 or top > MOST_CODES else "codes", falls_off, top, tally[1] > 1.5 * at_top
         )
     return Look("counts", False, top) if values.min() <= middle / 4 and len(tally) < max(total / 2, 30) else None
 
@@ -184,7 +185,7 @@ def _fits(look: Look | None, kind: Kind, tops: set[float], among: bool) -> bool:
         return among and (look.kind == "bands" or kind == look.kind)
     if look.top <= 1:
         return among or (look.low and kind == "counts")
-    return among or (kind == "counts" and (look.top > _MOST_CODES or look.top == max(tops) < 10))
+    return among or (kind == "counts" and (look.top > MOST_CODES or look.top == max(tops) < 10))
 
 
 def _reason(look: Look) -> str:

@@ -118,8 +118,7 @@ def _respondents(
     # With no column but answers, a respondent who knows nobody may have a wholly blank row.
     blank_is_zero = any(coding.blank == "zero" for coding in codings.values())
     sheet = rows.without_filler(sheet, positions, blank_is_zero and len(positions) == sum(map(bool, sheet.names)))
-    if not len(sheet):
-        raise InputError(f"{sheet.source}: there is a header but no row of answers. Check the file.")
+    rows.require_any(sheet)
     limits.require_table_within(len(sheet), len(positions), sheet.source)
     whole, sheet = sheet, rows.without_question_rows(sheet, positions)
     if len(sheet) < len(whole):

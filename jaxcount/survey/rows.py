@@ -51,6 +51,11 @@ def without_filler(sheet: Sheet, answer_columns: Sequence[int], blanks_answer: b
     return sheet.keep(keep)
 
 
+def require_any(sheet: Sheet) -> None:
+    if not len(sheet):
+        raise InputError(f"{sheet.source}: there is a header but no row of answers. Check the file.")
+
+
 def without_question_rows(sheet: Sheet, answer_columns: Sequence[int]) -> Sheet:
     """Web survey tools put the questions' texts, and their own codes, in rows under the header."""
 

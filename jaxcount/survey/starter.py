@@ -162,8 +162,7 @@ def _covariates(sheet: Sheet, taken: set[int]) -> list[str]:
 def starter_config(path: Path, sheet_name: str | None = None, encoding: str | None = None) -> str:
     whole = rows.without_filler(read_sheet(path, FileConfig(sheet=sheet_name, encoding=encoding)), [])
     whole = rows.without_question_rows(whole, range(len(whole.names)))
-    if not len(whole):
-        raise InputError(f"{whole.source}: there is a header but no row of answers. Check the file.")
+    rows.require_any(whole)
     where = _one_wave(whole)
     sheet = rows.filtered(whole, SurveyConfig(where=where))  # type: ignore[arg-type]
     sheet = sheet.keep(~labelled_among_ids(sheet))

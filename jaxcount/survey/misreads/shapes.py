@@ -17,7 +17,7 @@ from jaxcount.survey.misreads.questions import Questions
 from jaxcount.survey.misreads.values import CODES
 from jaxcount.survey.sheet import NO_ANSWER, Sheet
 
-_MOST_CODES = 12
+MOST_CODES = 12
 _FIRST_PILE = 7  # from here on, too many of one value is a question about that value
 _TABLE_CHANCE, _COLUMN_CHANCE, _LIKEWISE_CHANCE = 1e-3, 1e-6, 0.05
 _USUAL_BANDS = ("0", "1", "2-5", "6-10", "11+")
@@ -58,13 +58,13 @@ def _small_counts(read: ReadColumn) -> Counter[int] | None:
     if read.coding.answers_are_counts or read.coding.answer_codes or not bare or explained > 0.05 * bare.total():
         return None
     bare[0] = times[read.high == 0].sum()
-    larger = sum(bare[value] for value in bare if value > _MOST_CODES and value not in CODES)
+    larger = sum(bare[value] for value in bare if value > MOST_CODES and value not in CODES)
     return bare if larger <= max(1, bare.total() / 200) else None
 
 
 def _run(tally: Counter[int]) -> np.ndarray:
     """The counts of 0, 1, 2, ... up to the first gap of two. What lies beyond is a refusal or a typo."""
-    last = next((value for value in range(1, _MOST_CODES) if not tally[value + 1] + tally[value + 2]), _MOST_CODES)
+    last = next((value for value in range(1, MOST_CODES) if not tally[value + 1] + tally[value + 2]), MOST_CODES)
     return np.array([tally[value] for value in range(last + 1)])
 
 

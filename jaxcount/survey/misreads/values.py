@@ -115,8 +115,8 @@ def _least_wild(tally: Counter[int], table: Counter[int], columns: int) -> int |
         due, rest = _Answers(tally, 1).due_beyond(value), table - top
         too_many = top.total() >= 3 and gammainc(top.total(), 2 * due) < _HEAP_CHANCE
         in_column = value >= _HONEST_HUB and due < _WILD_CHANCE / columns
-        in_table = value >= _LEAST_WILD and sum(rest[own] for own in rest if own >= value) < 5
-        in_table = in_table and _Answers(rest, 1).due_beyond(value) < _WILD_CHANCE
+        rare = value >= _LEAST_WILD and sum(rest[own] for own in rest if own >= value) < 5
+        in_table = rare and _Answers(rest, 1).due_beyond(value) < _WILD_CHANCE
         # Several wild answers of different sizes vouch for each other, but together they dwarf the rest.
         several = top.total() > 1 and max(top) >= _LEAST_WILD and tally.total() - tally[0] >= 30
         outweigh = several and sum(top.elements()) > total * 2 / 3
