@@ -7,7 +7,7 @@ example: .venv/installed
 	$(BIN)/jaxcount fit configs/example.yaml --out runs/example
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxcount import core
-    from jaxcount.analysis.textbook import check_counts
+    from jaxcount.analysis.checks.textbook import check_counts
     from jaxcount.api import compare, experiment, fit, fit_many, load, scaleup, select, simulate
     from jaxcount.errors import InputError
     from jaxcount.report import figures
@@ -30,7 +30,12 @@ __all__ = [
 ]
 
 _MODULES = {"core": "core", "figures": "report.figures"}
-_HOMES = {"Fit": "result", "InputError": "errors", "Survey": "survey.survey", "check_counts": "analysis.textbook"}
+_HOMES = {
+    "Fit": "result",
+    "InputError": "errors",
+    "Survey": "survey.survey",
+    "check_counts": "analysis.checks.textbook",
+}
 
 
 def __getattr__(name: str) -> Any:

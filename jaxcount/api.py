@@ -1,6 +1,6 @@
-"""The Python API. Each function takes a `Survey` or a config file, and settings as keywords."""
+"""The Python API. Each function takes a `Survey`, a config file or an earlier fit, and settings as keywords."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from jaxcount.config.loading import changed, load_config
+from jaxcount.config.loading import anchored, changed, load_config
 from jaxcount.config.schema import Config, SimulateConfig
-from jaxcount.errors import InputError
+from jaxcount.errors import InputError, NotKept
 from jaxcount.fitting import checkpoint_for, fit_problem
 from jaxcount.many import Job, run_jobs
-from jaxcount.problem import Problem
+from jaxcount.problem import Problem, require_priors_used
 from jaxcount.progress import progress_bar
 from jaxcount.report import run_folder
 from jaxcount.result import Fit, ScaleUp
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from jaxcount.simulation import Simulation
     from jaxcount.study import Study
 
-Source = Survey | Config | str | Path
+Source = Survey | Config | Fit | str | Path
 
 
 def survey_for(config: Config) -> Survey:
@@ -43,14 +43,39 @@ def _config(source: Source, settings: Mapping[str, Any]) -> Config:
                 "Settings under `survey` say how to read one. Give them to Survey.from_frame or from_file."
             )
         return config
+    if isinstance(source, Fit):
+        return changed(source.config, settings)
     if not isinstance(source, Config | str | Path):
         raise InputError("Give a Survey or a config file. `Survey.from_frame(frame, groups=...)` makes a Survey.")
     return changed(source if isinstance(source, Config) else load_config(source), settings)
 
 
-def _problem(source: Source, settings: Mapping[str, Any]) -> Problem:
+def _opened(source: Source) -> Source:
+    return load(source) if isinstance(source, str | Path) and Path(source).is_dir() else source
+
+
+def _survey(source: Source, config: Config) -> Survey:
+    """An earlier fit lends its own survey, unless the config needs more of the file than that holds."""
+    if not isinstance(source, Fit):
+        return source if isinstance(source, Survey) else survey_for(config)
+    reason = "A setting under `survey` was changed."
+    if config.survey.model_dump() == source.config.survey.model_dump():
+        try:
+            return Problem.of(source.survey, config).survey
+        except NotKept as error:
+            reason = str(error)
+    if not replace(source.survey, config=config.survey).can_be_read_again:
+        raise InputError(
+            f"{reason} This run's survey cannot be read again from a file, so start from your own config or data."
+        )
+    return survey_for(anchored(config, Path()))
+
+
+def problem_for(source: Source, settings: Mapping[str, Any]) -> Problem:
+    source = _opened(source)
     config = _config(source, settings)
-    return Problem.of(source if isinstance(source, Survey) else survey_for(config), config)
+    picked = isinstance(source, Fit) and source.problem.picked
+    return Problem.of(_survey(source, config), config, picked)
 
 
 def fit(source: Source, *, progress: bool = True, checkpoint: str | Path | None = None, **settings: Any) -> Fit:
@@ -61,7 +86,8 @@ def fit(source: Source, *, progress: bool = True, checkpoint: str | Path | None 
     """
     watch = Stopwatch()
     with watch.stage("read"):
-        problem = _problem(source, settings)
+        problem = problem_for(source, settings)
+        require_priors_used([problem.config])
     saved = None if checkpoint is None else checkpoint_for(problem, Path(checkpoint), resume=True, writes=True)
     with progress_bar(progress) as show:
         result = fit_problem(problem, show, watch, saved)
@@ -70,14 +96,16 @@ def fit(source: Source, *, progress: bool = True, checkpoint: str | Path | None 
     return result
 
 
-def fit_many(sources: Iterable[Source], *, seeds: Sequence[int] | None = None, **settings: Any) -> Iterator[Fit]:
+def fit_many(sources: Iterable[Source], *, seeds: Iterable[int] | None = None, **settings: Any) -> Iterator[Fit]:
     """A fit of each survey, for each seed, in order. Several run at once, and like shapes share a program."""
     settings.pop("progress", None)  # it shows none, as the caller's own loop runs between the fits
+    chosen = [] if seeds is None else list(seeds)
 
     def jobs() -> Iterator[Job]:
         for source in sources:
-            problem = _problem(source, settings)
-            for seed in seeds or [problem.config.sampler.seed]:
+            problem = problem_for(source, settings)
+            require_priors_used([problem.config])
+            for seed in chosen or [problem.config.sampler.seed]:
                 seeded = replace(problem, config=changed(problem.config, {"sampler.seed": seed}))
                 yield Job(seeded, partial(fit_problem, seeded))
 
@@ -93,7 +121,7 @@ def select(source: Source, *, progress: bool = True, **settings: Any) -> "Study"
     """The selection study, with the model's covariates as the candidates."""
     from jaxcount.study import run_study
 
-    problem = _problem(source, settings)
+    problem = problem_for(source, settings)
     with progress_bar(progress) as show:
         return run_study(problem, show)
 
@@ -130,16 +158,14 @@ def experiment(
     i."""
     from jaxcount.experiments import run_experiment
 
-    grid = settings.pop("grid", None)
+    grid, source = settings.pop("grid", None), _opened(source)
     config = _config(source, settings)
     config = config if grid is None else config.model_copy(update={"grid": dict(grid)})
     if isinstance(source, Survey) and any(key.startswith(("survey", "simulate")) for key in config.grid):
         raise InputError("grid: a Survey is already read. To vary how it is read or simulated, give a config.")
     folder = folder or (Path(source).parent if isinstance(source, str | Path) else Path())
     with progress_bar(progress) as show:
-        return run_experiment(
-            config, folder, Path(out), (lambda _: source) if isinstance(source, Survey) else survey_for, show, part
-        )
+        return run_experiment(config, folder, Path(out), partial(_survey, source), show, part)
 
 
 def simulate(source: Config | str | Path | None = None, **settings: Any) -> "Simulation":
@@ -155,8 +181,9 @@ def scaleup(source: Source, **settings: Any) -> ScaleUp:
     from jaxcount.analysis.sizes.scaleup import scale_up
 
     settings.pop("progress", None)  # it is too quick to show any
+    source = _opened(source)
     config = _config(source, settings)
-    survey = source if isinstance(source, Survey) else survey_for(config)
+    survey = _survey(source, config)
     groups, respondents, notes, discord = scale_up(survey, config)
     notes = list(filter(None, [discord, *survey.notes, *notes]))
     return ScaleUp(groups, respondents, notes, config.model_copy(update={"survey": survey.config}), survey, discord)

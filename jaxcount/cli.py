@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -32,16 +33,21 @@ Settings = Annotated[
 ]
 
 
-def _begin(kind: str, file: Path, out: Path | None, settings: list[str] | None) -> tuple["Config", Path]:
-    """The config, and an output folder that is known to be free before any work is done."""
-    from jaxcount.config.loading import load_config
+def _free(kind: str, source: Path, out: Path | None) -> Path:
+    """An output folder that is known to be free before any work is done."""
     from jaxcount.report.folders import require_replaceable
 
-    config = load_config(file, settings or ())
-    out = out or Path("runs", file.stem if kind == "fit" else f"{file.stem}-{kind}")
+    name = f"{source.resolve().name}-refitted" if source.is_dir() else source.stem
+    out = out or Path("runs", name if kind == "fit" else f"{name}-{kind}")
     if kind != "experiment":
         require_replaceable(out, kind)
-    return config, out
+    return out
+
+
+def _begin(kind: str, file: Path, out: Path | None, settings: list[str] | None) -> tuple["Config", Path]:
+    from jaxcount.config.loading import load_config
+
+    return load_config(file, settings or ()), _free(kind, file, out)
 
 
 def _finish(result: object, out: Path, converged: bool = True) -> None:
@@ -54,7 +60,7 @@ def _finish(result: object, out: Path, converged: bool = True) -> None:
 
 @app.command()
 def fit(
-    config_file: ConfigFile,
+    source: Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config, or a run folder to fit again.")],
     out: Out = None,
     settings: Settings = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from where an interrupted run stopped.")] = False,
@@ -62,21 +68,30 @@ def fit(
     """Fit one model, and write a run folder."""
     watch = Stopwatch()
     with watch.stage("import"):
-        config, out = _begin("fit", config_file, out, settings)
-        from jaxcount.api import survey_for
+        from jaxcount.config.loading import load_config, parse_settings
+
+        changes = parse_settings(settings or ()) if source.is_dir() else {}
+        start = source if source.is_dir() else load_config(source, settings or ())
+        out = _free("fit", source, out)
+        if out.resolve() == source.resolve():
+            raise InputError(f"{out} is the run to fit again. Give --out another folder.")
+        from jaxcount.api import problem_for
         from jaxcount.fitting import checkpoint_for, fit_problem
-        from jaxcount.problem import Problem
+        from jaxcount.problem import require_priors_used
         from jaxcount.progress import progress_bar
         from jaxcount.report.folders import beside
         from jaxcount.report.run_folder import save_run
         from jaxcount.sampling.devices import leads_cluster
-    leader = leads_cluster(config.sampler)
+    if not isinstance(start, Path):
+        leads_cluster(start.sampler)  # before a simulated survey starts JAX
     with watch.stage("read"):
-        problem = Problem.of(survey_for(config), config)
+        problem = problem_for(start, changes)
+        require_priors_used([problem.config])
+    config, leader = problem.config, leads_cluster(problem.config.sampler)
     checkpoint = checkpoint_for(problem, beside(out, "checkpoint.npz"), resume, leader)
     try:
         with progress_bar(leader) as show:
-            result = fit_problem(problem, show, watch, checkpoint)
+            result = replace(fit_problem(problem, show, watch, checkpoint), folder=out)
             if not leader:
                 return
             show("Writing", 0, 0)
@@ -159,7 +174,7 @@ def check(run: Run) -> None:
 
     checks = api.load(run).check()
     save_checks(checks, run)
-    _finish(checks_summary(checks, with_prior=True), run)
+    _finish(checks_summary(checks, saved=True), run)
 
 
 @app.command()
@@ -174,7 +189,7 @@ def report(run: Run) -> None:
 
         study = load_study(run)
         with adding_to(run) as draft:
-            write_study_report(study, draft)
+            write_study_report(study, draft, run)
     else:
         result = api.load(run)
         with adding_to(run) as draft:
@@ -195,7 +210,7 @@ def rescale(run: Run, out: Out = None, settings: Settings = None) -> None:
     if out.resolve() == run.resolve():
         raise InputError(f"{out} is the run to rescale. Give --out another folder.")
     folders.require_replaceable(out, "fit")
-    result = api.load(run).rescale(**parse_settings(settings or ()))
+    result = replace(api.load(run).rescale(**parse_settings(settings or ())), folder=out)
     table = None if result.facts["relative_degrees"] else result.sensitivity()
 
     def more(draft: Path) -> None:

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxcount.analysis.criteria import Scores, comparison_table, score
+from jaxcount.analysis.criteria import FoldScores, Scores, comparison_table, score
 from jaxcount.errors import InputError
 from jaxcount.progress import Show
 from jaxcount.refits import cross_validate
@@ -28,11 +28,12 @@ def folds_for(families_independent: list[bool], asked: int | None) -> int | None
     return asked or (None if all(families_independent) else USUAL_FOLDS)
 
 
-def score_fit(fit: Fit, folds: int | None, show: Show, by_folds: np.ndarray | None = None) -> Scores:
+def score_fit(fit: Fit, folds: int | None, show: Show, by_folds: FoldScores | None = None) -> Scores:
     """`by_folds` holds K-fold scores that picked the model's terms anew in each fold."""
-    optimistic = by_folds is None and fit.facts.get("terms_picked_on_answers", False)
+    optimistic = by_folds is None and fit.problem.picked
     if folds and by_folds is None:
-        by_folds = cross_validate(fit.problem, folds, show)[0]
+        origin = fit.origin()
+        [by_folds] = cross_validate(fit.problem, folds, show, lambda training, refit: [[refit(training, origin)]])
     with jax.enable_x64(False):
         return score(fit.problem, fit.draws, by_folds)._replace(optimistic=optimistic)
 
@@ -66,5 +67,5 @@ def compare_fits(fits: Mapping[str, Fit], folds: int | None, show: Show) -> pd.D
         show("Scoring", done, len(fits))
         own = score_fit(fit, folds, show)
         scores[name] = own._replace(pointwise=own.pointwise[order])
-    table = comparison_table(scores, first.survey.answers.answered)
-    return table.assign(converged=[fit.converged for fit in fits.values()]).sort_values("rank", ignore_index=True)
+    table = comparison_table(scores, first.survey.answers.answered, [fit.converged for fit in fits.values()])
+    return table.sort_values("rank", kind="stable", ignore_index=True)

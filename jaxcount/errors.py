@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad data or settings. The message names the file, the place and the fix."""
 
 
+class NotKept(InputError):
+    """A saved run lacks a column that its survey file may have."""
+
+
 def nearest(word: object, choices: Iterable[object]) -> str:
     """A sentence that suggests what was meant, or lists the choices."""
     names = {str(choice).casefold(): str(choice) for choice in choices}
@@ -23,3 +27,9 @@ def listing(items: Iterable[object], most: int = 6) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def in_words(items: Iterable[object]) -> str:
+    """All of them, as in a sentence."""
+    *first, last = [str(item) for item in items] or [""]
+    return f"{', '.join(first)} and {last}" if first else last

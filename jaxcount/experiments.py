@@ -21,7 +21,7 @@ from jaxcount.config.schema import Config
 from jaxcount.errors import InputError
 from jaxcount.fitting import fit_problem
 from jaxcount.many import Job, run_jobs
-from jaxcount.problem import Problem, family_named
+from jaxcount.problem import Problem, family_named, require_priors_used
 from jaxcount.progress import Show, silent
 from jaxcount.report import folders
 from jaxcount.report.run_folder import save_run
@@ -59,10 +59,10 @@ def _shown(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, default=str)
 
 
-def _signature(problem: Problem, folds: int | None) -> str:
+def _signature(problem: Problem) -> str:
     """Of everything read from files."""
     survey = problem.survey
-    digest = hashlib.sha256(f"{folds}{survey.fingerprint()}{survey.groups.to_csv()}".encode())
+    digest = hashlib.sha256(f"{survey.fingerprint()}{survey.groups.to_csv()}".encode())
     for table in (survey.design, pd.DataFrame(survey.covariates), pd.DataFrame(survey.replicate_weights)):
         digest.update(pd.util.hash_pandas_object(table).to_numpy().tobytes() if table.size else b"")
     return digest.hexdigest()
@@ -72,9 +72,17 @@ def _settings_signature(config: Config) -> str:
     return hashlib.sha256(config.model_dump_json().encode()).hexdigest()
 
 
-def _finished(folder: Path, signature: str) -> bool:
-    """The start of a signature, that of the settings, is enough to tell an outdated run of another job."""
-    return (folder / "scores.npz").exists() and folders.read_record(folder).get("signature", "").startswith(signature)
+def _finished(folder: Path, signature: str, folds: int | None) -> bool:
+    """The start of a signature, that of the settings, is enough to tell an outdated run of another job.
+
+    A change in the rest of the grid can change how this run must be scored, which outdates it too.
+    """
+    if not (folder / "scores.npz").exists() or not folders.read_record(folder).get("signature", "").startswith(
+        signature
+    ):
+        return False
+    with np.load(folder / "scores.npz") as saved:
+        return saved.get("folds") == folds if folds else saved["method"] == "leave_one_out"
 
 
 def run_experiment(
@@ -85,6 +93,8 @@ def run_experiment(
     folds = folds_for(
         [family_named(own.model.family).independent_cells for _, own in runs.values()], config.selection.folds
     )
+    if any(own.selection.folds != config.selection.folds for _, own in runs.values()):
+        raise InputError("grid: selection.folds cannot vary, since scores found in different ways do not compare.")
     latest: dict[str, Survey] = {}
 
     def problem_for(own: Config) -> Problem:
@@ -96,9 +106,8 @@ def run_experiment(
 
     mine = list(runs)[part[0] :: part[1]]
     # Bad input stops it here, before anything is written.
-    signatures = {
-        name: _settings_signature(runs[name][1]) + _signature(problem_for(runs[name][1]), folds) for name in mine
-    }
+    require_priors_used([own for _, own in runs.values()])
+    signatures = {name: _settings_signature(runs[name][1]) + _signature(problem_for(runs[name][1])) for name in mine}
     if not (out / folders.RECORD).exists() or folders.read_record(out)["kind"] != "experiment":
         folders.require_replaceable(out, "experiment")
     out.mkdir(parents=True, exist_ok=True)
@@ -106,7 +115,7 @@ def run_experiment(
         out / folders.RECORD,
         {"format_version": folders.FORMAT_VERSION, "kind": "experiment", "grid": list(config.grid)},
     )
-    left = [name for name in mine if not _finished(out / name, signatures[name])]
+    left = [name for name in mine if not _finished(out / name, signatures[name], folds)]
     for name in left:
         folders.require_replaceable(out / name, "fit")
     jobs = (Job(problem, partial(_run, problem, folds)) for problem in (problem_for(runs[name][1]) for name in left))
@@ -117,7 +126,7 @@ def run_experiment(
             show(f"Run {done + 1} of {len(mine)}: {name}", done, len(mine))
             fit, scores = next(results)
             _save(fit, scores, out / name, signatures[name])
-    table = _table(runs, out)
+    table = _table(runs, out, folds)
     draft = out / f".experiment.{secrets.token_hex(4)}.part"
     folders.write_table(draft, table)
     draft.replace(out / "experiment.csv")
@@ -138,11 +147,11 @@ def _save(fit: Fit, scores: Scores, folder: Path, signature: str) -> None:
     save_run(fit, folder, more)
 
 
-def _table(runs: dict[str, tuple[dict[str, Any], Config]], out: Path) -> pd.DataFrame:
+def _table(runs: dict[str, tuple[dict[str, Any], Config]], out: Path, folds: int | None) -> pd.DataFrame:
     """A row for each finished run. Runs on the same answers are ranked against each other."""
     rows, alike = [], dict[str, list[str]]()
     for name, (values, config) in runs.items():
-        if _finished(out / name, _settings_signature(config)):
+        if _finished(out / name, _settings_signature(config), folds):
             record = folders.read_record(out / name)
             seconds = record["seconds"]
             row = {
@@ -161,11 +170,12 @@ def _table(runs: dict[str, tuple[dict[str, Any], Config]], out: Path) -> pd.Data
             alike.setdefault(record["answers_sha256"], []).append(name)
     if not rows:
         return pd.DataFrame(columns=["model", *_FACTS])
-    ranked = []
+    table, ranked = pd.DataFrame(rows).set_index("model"), []
     for number, names in enumerate(alike.values(), 1):
         scores = {}
         for name in names:
             with np.load(out / name / "scores.npz") as saved:
                 scores[name] = Scores(**{key: value[()] for key, value in saved.items()})
-        ranked.append(comparison_table(scores, scores[names[0]].pointwise != 0).assign(answers=number))
-    return pd.DataFrame(rows).merge(pd.concat(ranked), on="model")
+        own = comparison_table(scores, scores[names[0]].pointwise != 0, table.converged[names].tolist())
+        ranked.append(own.set_index("model").assign(answers=number))
+    return table.assign(**pd.concat(ranked)).reset_index()

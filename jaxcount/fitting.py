@@ -1,14 +1,17 @@
 """From a problem to a fit."""
 
 import hashlib
+from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
-from jaxcount.analysis import convergence, effects
-from jaxcount.analysis.convergence import Assessment
+from jaxcount.analysis import convergence
+from jaxcount.analysis.effects.mixing import mixing_table
+from jaxcount.analysis.effects.table import effects_table
+from jaxcount.analysis.effects.withholding import shareable_names, withholding_notes
 from jaxcount.analysis.posterior import (
     build_posterior,
     degree_draws,
@@ -20,38 +23,14 @@ from jaxcount.analysis.posterior import (
 )
 from jaxcount.analysis.sizes.degrees import DEGREE_DRAWS, degrees_table
 from jaxcount.analysis.sizes.estimates import estimate
+from jaxcount.chains import Run, run_chains
 from jaxcount.problem import Problem
 from jaxcount.progress import Show, silent
+from jaxcount.report.run_folder import installed_versions
 from jaxcount.result import Fit
 from jaxcount.sampling.checkpoint import Checkpoint
-from jaxcount.sampling.devices import Placement
-from jaxcount.sampling.loop import Samples, make_sampler, sample
 from jaxcount.sampling.program_cache import SOURCE_DIGEST
 from jaxcount.stopwatch import Stopwatch
-
-
-def run_chains(
-    problem: Problem, show: Show, watch: Stopwatch, checkpoint: Checkpoint | None = None
-) -> tuple[Samples, Assessment, Placement]:
-    config = problem.config.sampler
-    with watch.stage("prepare"):
-        placement = Placement(config)
-        if placement.dense:
-            placement.require_room(problem.survey.answers.low.size, len(problem.survey.answers.kinds))
-        model = problem.model(dense=placement.dense, round_shapes=config.method == "gibbs", dtype=placement.dtype)
-    latest: list[Assessment] = []
-
-    def shortfall(samples: Samples, last: bool) -> float:
-        latest[:] = [
-            convergence.assess(problem.renormaliser, samples, placement.on_gpu, lambda rest: last or rest <= 1)
-        ]
-        return latest[0].shortfall()
-
-    with placement.active():
-        with watch.stage("prepare"):
-            sampler = make_sampler(model, problem.survey.answers, config, placement, watch)
-        samples = sample(sampler, shortfall, show, checkpoint)
-    return samples, latest[0], placement
 
 
 def fit_problem(
@@ -60,20 +39,23 @@ def fit_problem(
     watch = watch or Stopwatch()
     with watch.stage("read"):
         problem.require_sound()
-    samples, found, placement = run_chains(problem, show, watch, checkpoint)
-    survey, config = problem.survey, problem.config
+    return fit_of(run_chains(problem, show, watch, checkpoint), show, watch)
+
+
+def fit_of(run: Run, show: Show, watch: Stopwatch) -> Fit:
+    problem, samples, found, survey = run.problem, run.samples, run.assessment, run.problem.survey
     show("Summarising", 0, 0)
     with watch.stage("summaries"):
         posterior = build_posterior(survey, problem.renormaliser, samples, found.quantities)
-        diagnostics = convergence.diagnostics_table(found, lambda name: labels_of(posterior, name))
-        converged = found.shortfall() <= 1
+        columns = shareable_names(problem.design)
+        diagnostics = convergence.diagnostics_table(found, lambda name: labels_of(posterior, name, columns))
         facts = {
-            "converged": converged,
-            "verdict": convergence.verdict(diagnostics, converged, config.sampler.draws is not None),
             "min_ess_bulk": float(diagnostics.ess_bulk.min()),
             "min_ess_tail": float(diagnostics.ess_tail.min()),
             "max_rhat": float(max(diagnostics.rhat.max(), found.streaming_rhat or 0)),
-            "device": placement.describe(),
+            "device": run.device,
+            "versions": installed_versions(),
+            "sampled_at": datetime.now(UTC).isoformat(timespec="minutes"),
             "warmup": samples.warmup,
             "sweeps": samples.sweeps,
             "draws": samples.draws["level"].shape[1],
@@ -81,16 +63,22 @@ def fit_problem(
             "missing_answers": survey.answers.missing,
             "tracked_respondents": len(samples.tracked),
             "answers_sha256": survey.fingerprint(),
+            "terms_picked_on_answers": problem.picked,
             "sampler_notes": convergence.sampler_notes(samples, survey.groups.index),
         }
         respondents = convergence.respondents_table(survey, problem.renormaliser, samples, found)
+    converged = run.converged
     if not problem.family.needs_rescaling:
         from jaxcount.refits import held_out_sizes
 
         with watch.stage("refits"):
-            posterior["held_out"] = held_out_sizes(problem, pooled(found.quantities), show)
+            held_out = held_out_sizes(run, show)
+        posterior["held_out"], converged = held_out.draws, converged and held_out.converged
+        diagnostics = convergence.slowest_first([diagnostics, held_out.diagnostics])
     with watch.stage("summaries"):
-        fields = summarised(problem, posterior, facts)
+        fields = summarised(
+            problem, posterior, {"converged": converged, "verdict": convergence.verdict(diagnostics, converged)} | facts
+        )
     return Fit(**fields, respondents=respondents, diagnostics=diagnostics, seconds=watch.read())
 
 
@@ -106,8 +94,9 @@ def summarised(problem: Problem, posterior: xr.DataTree, facts: dict[str, Any]) 
     mean_degree = dict(zip(("median", "low", "high"), degrees.loc[0, ["mean", "mean_low", "mean_high"]], strict=True))
     mixing = None
     if problem.design.group_terms is not None:
-        mixing = effects.mixing_table(survey, renormaliser, pooled(whole_draws(posterior, renormaliser, 400)))
-    said = [estimates.facts["discord"], *survey.notes, *problem.design.notes, *estimates.notes, *facts["sampler_notes"]]
+        mixing = mixing_table(survey, renormaliser, pooled(whole_draws(posterior, renormaliser, 400)))
+    said = [estimates.facts["discord"], *survey.notes, *problem.design.notes, *withholding_notes(problem.design)]
+    said += [*problem.prior_notes(), *estimates.notes, *facts["sampler_notes"]]
     return {
         "survey": survey,
         "config": problem.config,
@@ -115,7 +104,7 @@ def summarised(problem: Problem, posterior: xr.DataTree, facts: dict[str, Any]) 
         "groups": estimates.groups,
         "domains": estimates.domains,
         "degrees": degrees,
-        "effects": effects.effects_table(survey, problem.design, reported, problem.scale.measured_on),
+        "effects": effects_table(problem, raw, reported),
         "mixing": None if mixing is None or mixing.empty else mixing,
         "facts": facts | estimates.facts | {"mean_degree": mean_degree},
         "notes": list(filter(None, said)),

@@ -9,13 +9,19 @@ def number(value: float, digits: int = 3) -> str:
         return ""
     if value == 0:
         return "0"
+    value = float(f"{value:.{digits}g}")  # first, since 9.96 has another length than 10
     places = digits - 1 - math.floor(math.log10(abs(value)))
-    return f"{round(value, places):,.{max(places, 0)}f}"
+    return f"{value:,.{max(places, 0)}f}"
 
 
-def people(value: float) -> str:
-    return number(value) if not value < 100 else f"{value:.0f}"
+def digits_for(low: float, high: float) -> int:
+    """As many as an interval with these ends supports."""
+    return 3 if low is not None and high is not None and high < 1.1 * low else 2
 
 
-def percent(value: float) -> str:
-    return f"{number(100 * value)}%" if math.isfinite(value) else ""
+def people(value: float, digits: int = 3) -> str:
+    return number(value, digits) if not value < 10 ** (digits - 1) else f"{value:.0f}"
+
+
+def percent(value: float, digits: int = 3) -> str:
+    return f"{number(100 * value, digits)}%" if math.isfinite(value) else ""

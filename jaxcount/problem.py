@@ -1,12 +1,14 @@
 """A survey and a config, checked against each other and ready to sample."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from jaxcount.analysis.reported import Renormaliser
 from jaxcount.analysis.scaling import Scale
-from jaxcount.analysis.sizes.domains import find_domains
+from jaxcount.analysis.sizes.domains import Domains, find_domains
 from jaxcount.analysis.sizes.estimates import check_settings
 from jaxcount.analysis.sizes.plausibility import require_possible
 from jaxcount.analysis.sizes.ties import design_of
@@ -25,18 +27,55 @@ def family_named(name: str, key: str = "model.family") -> Family:
     return FAMILIES[name]
 
 
+def changed_priors(config: Config) -> dict[str, float]:
+    return {key: value for key, value in config.model.priors if value not in (None, getattr(Priors(), key))}
+
+
+def unused_priors(config: Config) -> dict[str, str]:
+    """The priors that the config changes but its model does not have, each with the reason."""
+    model, family = config.model, family_named(config.model.family)
+    by_group = model.group_covariates
+    group_effects = any(by_group.values() if isinstance(by_group, dict) else by_group) or model.cell_covariates
+    others = {key for other in FAMILIES.values() for key in other.prior_keys} - set(family.prior_keys)
+    idle = dict.fromkeys(others, f"the {family.name} family has no such parameter")
+    if not family.degrees_vary:
+        idle["sigma_degree_scale"] = f"degrees do not vary in the {family.name} family"
+    if math.isinf(model.priors.mu_level_sd or math.inf):
+        idle["mu_level_mean"] = "that prior is flat until mu_level_sd is set"
+    if not model.degree_covariates:
+        idle |= dict.fromkeys(
+            ("mu_effect_sd", "sigma_effect_df", "sigma_effect_scale"), "there are no degree_covariates"
+        )
+    if not group_effects:
+        idle["group_effect_sd"] = "there are no group_covariates"
+    if not model.shrinkage:
+        idle["shrinkage_scale"] = "model.shrinkage is off"
+    return {key: idle[key] for key in changed_priors(config) if key in idle}
+
+
+def require_priors_used(configs: Sequence[Config]) -> None:
+    """A prior that none of these models has would look like one to which the results are robust."""
+    unused = [unused_priors(config) for config in configs]
+    used = {
+        key for config, idle in zip(configs, unused, strict=True) for key in changed_priors(config) if key not in idle
+    }
+    if idle := [(key, reason) for own in unused for key, reason in own.items() if key not in used]:
+        raise InputError("model.priors.{} would change nothing, since {}. Leave it out.".format(*idle[0]))
+
+
 @dataclass(frozen=True)
 class Problem:
     survey: Survey
     config: Config
     design: Design
+    picked: bool = False  # its terms were picked on these answers, which its intervals do not allow for
 
     @classmethod
-    def of(cls, survey: Survey, config: Config) -> "Problem":
+    def of(cls, survey: Survey, config: Config, picked: bool = False) -> "Problem":
         config = config.model_copy(update={"survey": survey.config, "grid": {}})
         design = build_design(survey, config.model)
         by = {name: survey.covariate(name, "estimates.by") for name in filter(None, [config.estimates.by])}
-        problem = cls(survey.keeping(design.sources | by), config, design)
+        problem = cls(survey.keeping(design.sources | by), config, design, picked)
         problem._refuse_nonsense()
         check_settings(problem.survey, config, problem.scale)
         return problem
@@ -44,8 +83,7 @@ class Problem:
     def require_sound(self) -> None:
         """Stop before work whose sizes could not be right. A saved run opens without this."""
         design_of(self.survey)
-        domains = find_domains(self.survey, self.config.estimates, self.scale)
-        require_possible(self.survey, self.config, self.scale, domains)
+        require_possible(self.survey, self.config, self.scale, self.domains)
 
     def _refuse_nonsense(self) -> None:
         config, family = self.config, self.family
@@ -68,6 +106,10 @@ class Problem:
                     f"model.cell_covariates are for the log-linear families, and {family.name} is not one."
                 )
 
+    def prior_notes(self) -> list[str]:
+        unused = unused_priors(self.config)
+        return [f"model.priors.{key} changes nothing in this model, since {reason}." for key, reason in unused.items()]
+
     @property
     def family(self) -> Family:
         return family_named(self.config.model.family)
@@ -75,6 +117,10 @@ class Problem:
     @cached_property
     def scale(self) -> Scale:
         return Scale.checked(self.survey.groups, self.config.scaling)
+
+    @cached_property
+    def domains(self) -> Domains | None:
+        return find_domains(self.survey, self.config.estimates, self.scale)
 
     @cached_property
     def renormaliser(self) -> Renormaliser:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from jaxcount.analysis.posterior import held_out_of, pooled, raw_draws, renormalised
 from jaxcount.analysis.sizes.estimates import estimate
+from jaxcount.analysis.sizes.trust import strongest_pulls
 from jaxcount.config.loading import changed
 from jaxcount.errors import InputError
 from jaxcount.fitting import summarised
@@ -23,7 +25,7 @@ def _rescaled_problem(fit: Fit, settings: Mapping[str, Any]) -> Problem:
         raise InputError(
             f"Changing `{refit[0]}` needs a new fit. Rescaling takes settings under scaling and estimates."
         )
-    return Problem.of(fit.survey, config)
+    return Problem.of(fit.survey, config, fit.problem.picked)
 
 
 def rescale(fit: Fit, settings: Mapping[str, Any]) -> Fit:
@@ -39,7 +41,8 @@ def rescale(fit: Fit, settings: Mapping[str, Any]) -> Fit:
     else:
         degree = posterior["posterior"]["degree"].to_numpy()
         respondents[columns] = np.quantile(degree, (0.5, 0.025, 0.975), axis=(0, 1)).T
-    return replace(fit, **summarised(problem, posterior, fit.facts), respondents=respondents)
+    facts = fit.facts | {"rescaled_with": version("jaxcount")}
+    return replace(fit, **summarised(problem, posterior, facts), respondents=respondents, folder=None)
 
 
 def usual_variants(fit: Fit) -> dict[str, dict[str, Any]]:
@@ -51,11 +54,14 @@ def usual_variants(fit: Fit) -> dict[str, dict[str, Any]]:
         variants |= {f"rule {rule}": {"scaling.rule": rule} for rule in rules if rule != fit.config.scaling.rule}
         scaling = groups[groups.sets_scale]
         subsets = {f"only kind {kind}": own for kind, own in scaling.groupby("kind") if 1 < len(own) < len(scaling)}
-        for row in np.log(scaling.scale_pull).abs().dropna().nlargest(3).index:
+        for row in strongest_pulls(scaling, 3).index:
             subsets[f"without {scaling.group[row]}"] = scaling.drop(row)
-        variants |= {
-            name: {"scaling.groups": own.group.tolist(), "scaling.rule": "pooled"} for name, own in subsets.items()
-        }
+        for name, own in subsets.items():
+            settings: dict[str, Any] = {"scaling.groups": own.group.tolist()}
+            names = fit.problem.scale.names[:, own.index]
+            if fit.config.scaling.rule == "zheng" and not names.any(1).all():  # that rule needs all three sets of names
+                name, settings = f"{name}, and rule pooled", settings | {"scaling.rule": "pooled"}
+            variants[name] = settings
     if fit.config.estimates.bias:
         variants["no bias factors"] = {"estimates.bias": {}}
     return variants

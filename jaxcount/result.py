@@ -2,24 +2,27 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxcount.analysis import effects
+from jaxcount.analysis.effects.predictions import predict
+from jaxcount.analysis.effects.table import effects_table
 from jaxcount.analysis.posterior import pooled, raw_draws, whole_draws
+from jaxcount.chains import Origin
 from jaxcount.config.schema import Config
+from jaxcount.privacy import FEWEST_RESPONDENTS
 from jaxcount.problem import Problem
 from jaxcount.report import folders, run_folder
 from jaxcount.sampling.recording import Draws
+from jaxcount.survey.profiles import read_profiles
 from jaxcount.survey.survey import Survey
 
 if TYPE_CHECKING:
-    from jaxcount.analysis.checks import Checks
+    from jaxcount.analysis.checks.checks import Checks
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +42,7 @@ class Fit:
     facts: dict[str, Any]
     notes: list[str]
     seconds: dict[str, float]
+    folder: Path | None = None  # where it is saved, if that is known
 
     @property
     def converged(self) -> bool:
@@ -46,31 +50,47 @@ class Fit:
 
     @cached_property
     def problem(self) -> Problem:
-        return Problem.of(self.survey, self.config)
+        return Problem.of(self.survey, self.config, self.facts.get("terms_picked_on_answers", False))
 
     def draws(self, most: int = 1000) -> Draws:
         """About this many draws of the raw parameters, with the chains pooled."""
         return pooled(whole_draws(self.posterior, self.problem.renormaliser, most))
 
-    def save(self, folder: str | Path, report: bool = False) -> None:
-        run_folder.save_run(self, Path(folder), self.write_report_files if report else None)
+    def origin(self) -> Origin:
+        late = whole_draws(self.posterior, self.problem.renormaliser, 4 * self.config.sampler.chains)
+        return Origin.of(self.problem, late, self.facts["sweeps"], self.converged)
 
-    def write_report_files(self, folder: Path) -> None:
+    @cached_property
+    def contrasts(self) -> pd.DataFrame:
+        """`effects`, worked out afresh for a folder that was saved without contrasts."""
+        if "contrast" in self.effects:
+            return self.effects
+        raw = raw_draws(self.posterior["parameters"])
+        return effects_table(self.problem, pooled(raw), pooled(self.problem.renormaliser.group_quantities(raw)))
+
+    def save(self, folder: str | Path, report: bool = False) -> None:
+        self.save_into(Path(folder), Path(folder), report)
+
+    def save_into(self, draft: Path, folder: Path, report: bool) -> None:
+        """Write at `draft` a run that will end up at `folder`."""
+        run_folder.save_run(self, draft, partial(self.write_report_files, folder=folder) if report else None)
+
+    def write_report_files(self, draft: Path, folder: Path | None = None) -> None:
         from jaxcount.report.page import write_fit_report
 
-        write_fit_report(self, folder)
+        write_fit_report(self, draft, folder or self.folder)
 
     def report(self, file: str | Path) -> None:
         """Write the report, as one HTML file."""
         from jaxcount.report.page import fit_page
 
-        Path(file).write_text(fit_page(self)[0], "utf-8")
+        Path(file).write_text(fit_page(self, self.folder)[0], "utf-8")
 
     @cached_property
     def _checks(self) -> "Checks":
-        from jaxcount.analysis.checks import run_checks
+        from jaxcount.analysis.checks.checks import run_checks
 
-        return run_checks(self.problem, self.draws)
+        return run_checks(self.problem, self.draws, self.groups, self.facts, self.folder)
 
     def check(self) -> "Checks":
         """Predictive checks."""
@@ -89,22 +109,21 @@ class Fit:
 
         The tables have the survey's own gaps, as NaN, and its own ranges, as their lower ends.
         """
-        from jaxcount.analysis.replication import replicated
+        from jaxcount.analysis.checks.replication import replicated
 
         return replicated(self.problem, self.draws(draws), draws, statistic, new_respondents, prior, seed)
 
     def p_value(self, statistic: Callable[[Any], Any], **options: Any) -> Any:
         """The posterior predictive mid-p of a statistic. Options are those of `replicate`."""
-        from jaxcount.analysis.replication import observed_p_value
+        from jaxcount.analysis.checks.replication import observed_p_value
 
         return observed_p_value(self.problem, self.draws(4), statistic, self.replicate(statistic, **options))
 
     def predict(self, respondents: Mapping[str, Any] | pd.DataFrame | None = None, **profile: Any) -> pd.DataFrame:
         """Expected degree and answers for a profile of covariates, or for each row of a DataFrame."""
-        x = self.problem.design.encode(profile if respondents is None else respondents).astype(np.float32)
-        return effects.predict(
-            self.survey, self.problem.renormaliser, pooled(raw_draws(self.posterior["parameters"])), x
-        )
+        design, draws = self.problem.design, pooled(raw_draws(self.posterior["parameters"]))
+        x = design.encode(read_profiles(self.survey, design, respondents, profile))
+        return predict(self.survey.groups.index, self.problem.renormaliser, draws, x)
 
     def rescale(self, **settings: Any) -> "Fit":
         """This fit under other `scaling` or `estimates` settings, without sampling again."""
@@ -139,13 +158,17 @@ class ScaleUp:
     discord: str | None = None  # the first of the notes, if one known size disagrees with the others
 
     def save(self, folder: str | Path) -> None:
+        private = ["respondents.csv"]
         with folders.replacing(Path(folder), "scaleup") as draft:
             folders.write_table(draft / "groups.csv", self.groups)
             folders.write_table(draft / "respondents.csv", self.respondents)
+            if (self.groups.n_answered < FEWEST_RESPONDENTS).any():  # its estimates are then a few people's answers
+                private.append("groups.csv")
+                folders.close_to_others(draft / "groups.csv")
             record = {
                 "notes": self.notes,
                 "missing_answers": self.survey.answers.missing,
-                "respondent_level_files": ["respondents.csv"],
+                "respondent_level_files": private,
             }
             folders.write_record(draft, "scaleup", record | run_folder.describe_run(self.config))
 

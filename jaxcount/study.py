@@ -3,25 +3,27 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
 
 import pandas as pd
 
 from jaxcount.analysis import selection
-from jaxcount.analysis.criteria import Scores, comparison_table
-from jaxcount.analysis.posterior import pooled, raw_draws
+from jaxcount.analysis.criteria import FoldScores, Scores, comparison_table
 from jaxcount.analysis.selection import DEGREE, Decision
-from jaxcount.comparing import folds_for, score_fit
+from jaxcount.chains import Run, run_chains
+from jaxcount.comparing import USUAL_FOLDS, folds_for, score_fit
 from jaxcount.config.loading import changed
 from jaxcount.errors import InputError
-from jaxcount.fitting import fit_problem
-from jaxcount.problem import Problem
-from jaxcount.progress import Show
-from jaxcount.refits import cross_validate
+from jaxcount.fitting import fit_of
+from jaxcount.problem import Problem, require_priors_used
+from jaxcount.progress import Show, silent
+from jaxcount.refits import FoldRun, Refit, cross_validate
 from jaxcount.report import folders
 from jaxcount.report.run_folder import describe_run, load_run
 from jaxcount.result import Fit
+from jaxcount.stopwatch import Stopwatch
 
-_PICKED = ("preselected", "post_from_full", "post_from_preselected")
+AnyRun = TypeVar("AnyRun", bound=Run)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,39 +34,74 @@ class Study:
 
     @property
     def converged(self) -> bool:
-        return all(fit.converged for fit in self.fits.values())
+        """Of every fit and every refit."""
+        return bool(self.comparison.converged.all())
 
     @property
     def best(self) -> str:
-        return str(self.comparison.model[self.comparison["rank"].idxmin()])
+        """The simplest of the models that predict within error of the highest honest score."""
+        return selection.simplest_of_the_best(self.comparison)
+
+    @property
+    def effects_from(self) -> str:
+        """The model whose effects may be quoted. It picks nothing, so its intervals hold."""
+        return selection.quoted_model(self.comparison)
+
+    @property
+    def effects(self) -> pd.DataFrame:
+        return self.fits[self.effects_from].contrasts
 
     def save(self, folder: str | Path, report: bool = False) -> None:
-        with folders.replacing(Path(folder), "select") as draft:
+        folder = Path(folder)
+        with folders.replacing(folder, "select") as draft:
             for name, fit in self.fits.items():
-                fit.save(draft / name, report)
-            folders.write_table(draft / "comparison.csv", self.comparison)
-            folders.write_table(draft / "terms.csv", self.terms)
+                fit.save_into(draft / name, folder / name, report)
+            for name in ("comparison", "terms", "effects"):
+                folders.write_table(draft / f"{name}.csv", getattr(self, name))
             if report:
                 from jaxcount.report.page import write_study_report
 
-                write_study_report(self, draft)
-            record = {"converged": self.converged, "best": self.best, **describe_run(self.fits["full"].config)}
-            folders.write_record(draft, "select", record)
+                write_study_report(self, draft, folder)
+            record = {"converged": self.converged, "best": self.best, "effects_from": self.effects_from}
+            folders.write_record(draft, "select", record | describe_run(self.fits["full"].config))
 
     def __repr__(self) -> str:
-        from jaxcount.report.terminal import comparison_summary
+        from jaxcount.report.terminal import study_summary
 
-        return comparison_summary(self.comparison)
+        return study_summary(self)
 
 
 def load_study(folder: Path) -> Study:
     comparison = folders.read_table(folder / "comparison.csv")
     fits = {name: Fit(**load_run(folder / name)) for name in comparison.model}
-    return Study(fits, comparison, folders.read_table(folder / "terms.csv"))
+    terms = folders.read_table(folder / "terms.csv")
+    if (
+        "best" not in comparison
+    ):  # it was saved with optimistic scores in its ranking, and a rule for what shrinkage kept
+        terms["kept"] |= terms.model == "shrinkage"
+        if comparison.optimistic.any():
+            scores = {name: score_fit(fit, None, silent) for name, fit in fits.items()}
+            comparison = comparison_table(scores, fits["full"].survey.answers.answered, comparison.converged.tolist())
+        elif "folds" not in comparison:
+            comparison["folds"] = fits["full"].config.selection.folds or USUAL_FOLDS
+        comparison = _with_choice(comparison, terms)
+    return Study(fits, comparison, terms)
 
 
-def _variant(full: Problem, **model: object) -> Problem:
-    return Problem.of(full.survey, changed(full.config, {"model": model}))
+def _with_choice(table: pd.DataFrame, terms: pd.DataFrame) -> pd.DataFrame:
+    table = table.assign(terms=terms.groupby("model").kept.sum()[table.model].to_numpy())
+    return table.assign(best=table.model == selection.simplest_of_the_best(table))
+
+
+class Outcome(NamedTuple, Generic[AnyRun]):
+    """One of the six models."""
+
+    runs: list[AnyRun]  # those on which its terms were picked, and last its own
+    decisions: list[Decision]
+
+
+def _variant(full: Problem, picked: bool = False, **model: object) -> Problem:
+    return Problem.of(full.survey, changed(full.config, {"model": model}), picked)
 
 
 def _with_terms(full: Problem, decisions: list[Decision]) -> Problem:
@@ -76,53 +113,52 @@ def _with_terms(full: Problem, decisions: list[Decision]) -> Problem:
             kept.setdefault(decision.group, []).append(decision.term)
     return _variant(
         full,
+        picked=True,
         degree_covariates=kept.pop(DEGREE, []),
         group_covariates={groups[group]: terms for group, terms in kept.items()},
         candidates=list(dict.fromkeys(decision.term for decision in selection.all_terms(full.design, len(groups)))),
     )
 
 
-def _backward(
-    full: Problem, start: Fit, earlier: list[Decision], fit: Callable[[Problem], Fit]
-) -> tuple[Fit, list[Decision]]:
-    gone, refits = [decision for decision in earlier if not decision.kept], 0
+def _backward(start: Outcome[AnyRun], fit: Callable[[list[Decision]], AnyRun]) -> Outcome[AnyRun]:
+    runs, gone = list(start.runs), [decision for decision in start.decisions if not decision.kept]
     while True:
-        decisions = selection.backward_step(start.problem.design, pooled(raw_draws(start.posterior["parameters"])))
+        decisions = selection.backward_step(runs[-1].problem.design, runs[-1].parameters())
         if all(decision.kept for decision in decisions):
-            return start, gone + decisions
-        refits += 1
-        gone += [own._replace(reason=f"{own.reason}, in round {refits}") for own in decisions if not own.kept]
-        start = fit(_with_terms(full, decisions))
+            return Outcome(runs, gone + decisions)
+        turn = len(runs) - len(start.runs) + 1
+        gone += [own._replace(reason=f"{own.reason}, in round {turn}") for own in decisions if not own.kept]
+        runs.append(fit(decisions))
 
 
-def _six_models(full: Problem, show: Show) -> dict[str, tuple[Fit, list[Decision]]]:
-    def fitter(name: str) -> Callable[[Problem], Fit]:
-        return lambda problem: fit_problem(problem, lambda _, done, total: show(f"Fitting {name}", done, total))
+def _six_models(full: Problem, fit: Callable[[str, Problem], AnyRun]) -> dict[str, Outcome[AnyRun]]:
+    """`fit` is given the name of the model that it works towards."""
+    fitted: dict[frozenset[tuple[int, str]], AnyRun] = {}
+
+    def fit_picked(name: str, decisions: list[Decision]) -> AnyRun:
+        terms = frozenset((own.group, own.term) for own in decisions if own.kept)
+        if terms not in fitted:  # the two ways of picking often meet
+            fitted[terms] = fit(name, _with_terms(full, decisions))
+        return fitted[terms]
 
     every = selection.all_terms(full.design, len(full.survey.groups))
-    original = fitter("original")(
-        _variant(full, degree_covariates=[], group_covariates=[], cell_covariates={}, candidates=[])
+    original = fit(
+        "original", _variant(full, degree_covariates=[], group_covariates=[], cell_covariates={}, candidates=[])
     )
-    picked = selection.preselect(
-        original.problem, original.draws(400), full.design, full.config.selection.total == "log"
-    )
+    log_total = full.config.selection.total == "log"
+    picked = selection.preselect(original.problem, original.draws(400), full.design, log_total)
     models = {
-        "original": (original, [own._replace(kept=False, reason="this model has no covariates") for own in every]),
-        "full": (fitter("full")(full), every),
-        "preselected": (fitter("preselected")(_with_terms(full, picked)), picked),
+        "original": Outcome(
+            [original], [own._replace(kept=False, reason="this model has no covariates") for own in every]
+        ),
+        "full": Outcome([fit("full", full)], every),
+        "preselected": Outcome([original, fit_picked("preselected", picked)], picked),
     }
-    for name in ("full", "preselected"):
-        models[f"post_from_{name}"] = _backward(full, *models[name], fitter(f"post_from_{name}"))
-    shrunk = fitter("shrinkage")(_variant(full, shrinkage=True))
-    models["shrinkage"] = (
-        shrunk,
-        selection.backward_step(shrunk.problem.design, pooled(raw_draws(shrunk.posterior["parameters"]))),
-    )
-    return models
-
-
-def _picked_anew(training: Problem, show: Show) -> list[Problem]:
-    return [fit.problem for fit, _ in _six_models(training, show).values()]
+    for start in ("full", "preselected"):
+        name = f"post_from_{start}"
+        models[name] = _backward(models[start], lambda decisions, name=name: fit_picked(name, decisions))  # type: ignore[misc]
+    shrunk = [own._replace(reason="a candidate, drawn towards zero and never dropped") for own in every]
+    return models | {"shrinkage": Outcome([fit("shrinkage", _variant(full, shrinkage=True))], shrunk)}
 
 
 def full_model(problem: Problem) -> Problem:
@@ -139,26 +175,45 @@ def full_model(problem: Problem) -> Problem:
     return full
 
 
+def _fold_scores(full: Problem, models: dict[str, Outcome[Run]], show: Show) -> list[FoldScores] | list[None]:
+    """Each fold picks its terms anew, so that no model is scored on answers that chose it."""
+    asked = full.config.selection.folds
+    folds = folds_for([full.family.independent_cells], USUAL_FOLDS if asked is None else asked)
+    if folds is None:
+        return [None] * len(models)
+    origins = {name: outcome.runs[-1].origin() for name, outcome in models.items()}
+
+    def in_fold(training: Problem, refit: Refit) -> list[list[FoldRun]]:
+        found = _six_models(training, lambda name, problem: refit(problem, origins[name]))
+        return [outcome.runs for outcome in found.values()]
+
+    return cross_validate(full, folds, show, in_fold)
+
+
 def run_study(problem: Problem, show: Show) -> Study:
     full = full_model(problem)
-    models, groups = _six_models(full, show), full.survey.groups.index
-    fits = {
-        name: replace(fit, facts=fit.facts | {"terms_picked_on_answers": name in _PICKED})
-        for name, (fit, _) in models.items()
-    }
-    by_folds = [None] * len(fits)
-    if folds := folds_for([full.family.independent_cells], full.config.selection.folds):
-        by_folds = list(cross_validate(full, folds, show, _picked_anew))
+    full.require_sound()
+    require_priors_used([changed(full.config, {"model.shrinkage": True})])
+
+    def fit(name: str, problem: Problem) -> Run:
+        return run_chains(problem, lambda _, done, total: show(f"Fitting {name}", done, total))
+
+    models, groups = _six_models(full, fit), full.survey.groups.index
+    fits: dict[str, Fit] = {}
     scores: dict[str, Scores] = {}
-    for (name, fit), pointwise in zip(fits.items(), by_folds, strict=True):
-        show("Scoring", len(scores), len(fits))
-        scores[name] = score_fit(fit, None, show, pointwise)
+    for (name, outcome), by_folds in zip(models.items(), _fold_scores(full, models, show), strict=True):
+        show("Scoring", len(scores), len(models))
+        run = outcome.runs[-1]
+        # Picking that drops nothing ends at the full model's own chains.
+        run = replace(run, problem=replace(run.problem, picked=name in selection.PICKED))
+        fits[name] = fit_of(run, lambda *_: show("Scoring", len(scores), len(models)), Stopwatch(run.seconds))
+        scores[name] = score_fit(fits[name], None, show, by_folds)
     rows = [
         [name, "degree" if own.group == DEGREE else "group", "" if own.group == DEGREE else groups[own.group], *own[1:]]
-        for name, (_, decisions) in models.items()
-        for own in sorted(decisions, key=lambda own: own.group)
+        for name, outcome in models.items()
+        for own in sorted(outcome.decisions, key=lambda own: own.group)
     ]
     terms = pd.DataFrame(rows, columns=["model", "kind", "group", "term", "kept", "reason"])
-    table = comparison_table(scores, full.survey.answers.answered)
-    table["terms"] = terms.groupby("model").kept.sum()[table.model].to_numpy()
-    return Study(fits, table.assign(converged=[fit.converged for fit in fits.values()]), terms)
+    converged = [fits[name].converged and all(run.converged for run in own.runs) for name, own in models.items()]
+    table = comparison_table(scores, full.survey.answers.answered, converged)
+    return Study(fits, _with_choice(table, terms), terms)

@@ -1,3 +1,5 @@
+import html
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -20,3 +22,9 @@ def assert_same_posterior(first, second, errors=5):
     for name, draws in first.posterior["posterior"].data_vars.items():
         gaps = monte_carlo_gaps(draws.to_numpy(), second.posterior["posterior"][name].to_numpy())
         assert np.abs(gaps).max(initial=0) < errors, name
+
+
+def page_text(path):
+    """A report as a reader sees it."""
+    body = path.read_text("utf-8").partition("<body")[2]
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())

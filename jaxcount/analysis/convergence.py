@@ -26,16 +26,20 @@ class Assessment(NamedTuple):
         return float(max(*needs, ((self.streaming_rhat or 1) - 1) / (MOST_RHAT - 1)))
 
 
+def assess_quantities(quantities: Draws, on_gpu: bool = False) -> Assessment:
+    flat = [values.reshape(*values.shape[:2], -1) for values in quantities.values()]
+    together = summarise(np.concatenate(flat, axis=2), on_gpu)
+    ends = np.cumsum([values.shape[2] for values in flat])[:-1]
+    parts = np.split(np.array(together), ends, axis=1)
+    return Assessment(quantities, {name: Summary(*part) for name, part in zip(quantities, parts, strict=True)})
+
+
 def assess(
     renormaliser: Renormaliser, samples: Samples, on_gpu: bool, with_degrees: Callable[[float], bool]
 ) -> Assessment:
     """The degrees are the costly part, so `with_degrees` is asked first, given the shortfall of the rest."""
     quantities = renormaliser.group_quantities(samples.draws)
-    flat = [values.reshape(*values.shape[:2], -1) for values in quantities.values()]
-    together = summarise(np.concatenate(flat, axis=2), on_gpu)
-    ends = np.cumsum([values.shape[2] for values in flat])[:-1]
-    parts = np.split(np.array(together), ends, axis=1)
-    found = Assessment(quantities, {name: Summary(*part) for name, part in zip(quantities, parts, strict=True)})
+    found = assess_quantities(quantities, on_gpu)
     if not with_degrees(found.shortfall()):
         return found
     degree = renormaliser.degree(samples.draws, samples.tracked)
@@ -71,10 +75,14 @@ def diagnostics_table(found: Assessment, labels: Callable[[str], list[str]]) -> 
         table.insert(0, "quantity", name)
         table.insert(1, "of", ["the slowest respondent"] if name == "degree" else labels(name))
         tables.append(table)
+    return slowest_first(tables)
+
+
+def slowest_first(tables: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(tables).dropna().sort_values("ess_bulk", kind="stable", ignore_index=True)
 
 
-def verdict(diagnostics: pd.DataFrame, converged: bool, fixed_length: bool) -> str:
+def verdict(diagnostics: pd.DataFrame, converged: bool) -> str:
     if diagnostics.empty:
         return "Nothing in this model is left to estimate."
     rhat, ess = diagnostics.rhat.max(), diagnostics[["ess_bulk", "ess_tail"]].min(axis=1)
@@ -87,15 +95,10 @@ def verdict(diagnostics: pd.DataFrame, converged: bool, fixed_length: bool) -> s
     names = [f"{row.quantity} of {row.of}" if row.of else row.quantity for row in failing.itertuples()] or [
         "some degrees"
     ]
-    advice = (
-        "Raise sampler.draws, or leave it out."
-        if fixed_length
-        else "Raise sampler.max_sweeps and sampler.warmup, or simplify the model."
-    )
     return (
         f"The chains have not converged, so do not rely on these numbers yet. The largest R-hat is {rhat:.3f} (at most "
         f"{MOST_RHAT} is wanted) and the fewest effective draws {ess.min():,.0f} (at least {LEAST_ESS}). "
-        f"Slowest: {listing(names, 3)}. {advice}"
+        f"Slowest: {listing(names, 3)}."
     )
 
 

@@ -1,6 +1,6 @@
 """How well a model predicts: DIC and leave-one-out over cells. Neither holds a draws × cells array."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -33,6 +33,14 @@ class Scores(NamedTuple):
     method: str
     unreliable: int = 0  # cells
     optimistic: bool = False  # the model's terms were picked on the answers that score it
+    folds: int = 0
+    unconverged_folds: int = 0
+
+
+class FoldScores(NamedTuple):
+    pointwise: np.ndarray
+    folds: int
+    unconverged: int  # folds
 
 
 def _log_likelihoods(model: Model, points: Point) -> Array:
@@ -96,34 +104,44 @@ def leave_one_out(problem: Problem, draws: Draws) -> tuple[np.ndarray, np.ndarra
     return np.where(answered, pointwise, 0).astype(np.float32), unreliable & answered
 
 
-def score(problem: Problem, draws: Callable[[int], Draws], by_folds: np.ndarray | None = None) -> Scores:
+def score(problem: Problem, draws: Callable[[int], Draws], by_folds: FoldScores | None = None) -> Scores:
     """`by_folds` holds pointwise scores from refitting, which then stand in for leave-one-out."""
     cells, work = problem.survey.answers.low.size, problem.family.work
     summary = (np.nan,) * 4
     if problem.family.independent_cells:
         summary = deviance_summary(deviances(problem, draws(4000 if work < 5 else 1000)))
     if by_folds is not None:
-        return Scores(*summary, by_folds, "k_fold")
+        return Scores(*summary, by_folds.pointwise, "k_fold", 0, False, by_folds.folds, by_folds.unconverged)
     pointwise, unreliable = leave_one_out(problem, draws(int(np.clip(_CELL_DRAWS / (cells * work), 40, 1000))))
     return Scores(*summary, pointwise, "leave_one_out", int(unreliable.sum()))
 
 
-def comparison_table(scores: Mapping[str, Scores], answered: np.ndarray) -> pd.DataFrame:
-    """A row per model, in the order given. Standard errors are over respondents, whose answers go together."""
+def comparison_table(scores: Mapping[str, Scores], answered: np.ndarray, converged: Sequence[bool]) -> pd.DataFrame:
+    """A row per model, in the order given. Standard errors are over respondents, whose answers go together.
+
+    `converged` is of the main fits. An optimistic score gets no rank, and is never the one that others trail.
+    """
     by_respondent = np.array([own.pointwise.sum(1, dtype=float) for own in scores.values()])
     elpd, n = by_respondent.sum(1), by_respondent.shape[1]
     table = pd.DataFrame([own._asdict() for own in scores.values()]).drop(columns="pointwise")
+    if len(table[["method", "folds"]].drop_duplicates()) > 1:
+        raise ValueError("Scores that were found in different ways do not compare.")
+    honest, refits_converged = pd.Series(elpd).mask(table.optimistic), table.unconverged_folds == 0
+    top = int(honest.idxmax() if honest.notna().any() else elpd.argmax())
+    rank = honest.rank(method="min", ascending=False)
     dic, dic_2pd = table.mean_deviance + table.p_d, table.mean_deviance + 2 * table.p_d
     columns = {
         "model": list(scores),
-        "rank": pd.Series(-elpd).rank(method="min").astype(int),
+        "rank": rank if rank.hasnans else rank.astype(int),
         "elpd": elpd,
         "elpd_se": np.sqrt(n) * by_respondent.std(1, ddof=1),
-        "elpd_diff": elpd - elpd.max(),
-        "elpd_diff_se": np.sqrt(n) * (by_respondent - by_respondent[elpd.argmax()]).std(1, ddof=1),
+        "elpd_diff": elpd - elpd[top],
+        "elpd_diff_se": np.sqrt(n) * (by_respondent - by_respondent[top]).std(1, ddof=1),
         "elpd_method": table.method,
+        "folds": table.folds,
+        "unconverged_folds": table.unconverged_folds,
         "unreliable_cells": table.unreliable,
-        "reliable": table.unreliable <= _UNRELIABLE_SHARE * answered.sum(),
+        "reliable": (table.unreliable <= _UNRELIABLE_SHARE * answered.sum()) & refits_converged,
         "optimistic": table.optimistic,
         "dic": dic,
         "dic_relative": dic - dic.min(),
@@ -133,5 +151,11 @@ def comparison_table(scores: Mapping[str, Scores], answered: np.ndarray) -> pd.D
         "dic_2pd_relative": dic_2pd - dic_2pd.min(),
         "dic_2pd_mcse": table.dic_2pd_mcse,
         "p_d": table.p_d,
+        "converged": refits_converged & np.array(converged),
     }
     return pd.DataFrame(columns)
+
+
+def within_error(table: pd.DataFrame) -> pd.Series:
+    """The models of a comparison whose honest scores are within two standard errors of the highest."""
+    return ~table.optimistic & (-table.elpd_diff <= 2 * table.elpd_diff_se)

@@ -88,11 +88,12 @@ def renormalised(tree: xr.DataTree, survey: Survey, old: Renormaliser, new: Reno
     return result
 
 
-def labels_of(tree: xr.DataTree, name: str) -> list[str]:
-    """A name for each element of a reported quantity, in flattened order."""
+def labels_of(tree: xr.DataTree, name: str, columns: list[str]) -> list[str]:
+    """A name for each element of a reported quantity, in flattened order. `columns` names the covariates."""
     variable, labels = tree["posterior"].dataset[name], [""]
     for dimension in variable.dims[2:]:
-        labels = [f"{a}, {b}" if a else str(b) for a in labels for b in variable[dimension].to_numpy()]
+        own = columns if dimension == "covariate" else variable[dimension].to_numpy()
+        labels = [f"{a}, {b}" if a else str(b) for a in labels for b in own]
     return labels
 
 

@@ -1,17 +1,21 @@
-"""Yau and Song's two ways of choosing covariates. Each returns its decisions, with the reason for each."""
+"""Yau and Song's two ways of choosing covariates, each with its reasons; and the choice among the models."""
 
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import chdtrc
 
 from jaxcount.analysis.cells import completed, one_draw, table_inputs
+from jaxcount.analysis.criteria import within_error
 from jaxcount.model.layout import evenly_spaced
 from jaxcount.problem import Problem
 from jaxcount.sampling.recording import Draws
 from jaxcount.survey.terms import Design
 
 DEGREE = -1  # in place of a group's position
+PICKED = ("preselected", "post_from_full", "post_from_preselected")
+_SIMPLEST_FIRST = ("original", "shrinkage", "full", *PICKED)  # among models with as many terms
 
 
 class Decision(NamedTuple):
@@ -100,3 +104,15 @@ def backward_step(design: Design, draws: Draws) -> list[Decision]:
                 tail = chdtrc(len(columns), mean @ np.linalg.pinv(np.cov(values.T)) @ mean)
             decisions.append(Decision(group, term, tail < 0.05, f"posterior tail beyond zero {tail:.3f}"))
     return decisions
+
+
+def simplest_of_the_best(comparison: pd.DataFrame) -> str:
+    """Of the study's models that are within error of the highest honest score, the one with the fewest terms."""
+    close = comparison[within_error(comparison)]
+    return str(close.assign(order=close.model.map(_SIMPLEST_FIRST.index)).sort_values(["terms", "order"]).model.iloc[0])
+
+
+def quoted_model(comparison: pd.DataFrame) -> str:
+    """`shrinkage`, unless it falls short of the best where `full` does not."""
+    close = set(comparison.model[within_error(comparison)])
+    return "full" if "full" in close and "shrinkage" not in close else "shrinkage"

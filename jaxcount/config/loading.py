@@ -5,6 +5,7 @@ import functools
 import itertools
 import math
 import os
+import re
 import typing
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from jaxcount.config.schema import Config, Section
+from jaxcount.config.schema import Config, Section, SurveyConfig
 from jaxcount.errors import InputError, nearest
 
 _LARGEST_FILE, _MOST_VALUES = 5_000_000, 1_000_000
@@ -38,15 +39,21 @@ def load_config(path: str | Path, settings: Iterable[str] = ()) -> Config:
 
 def anchored(config: Config, folder: Path) -> Config:
     """The config with its relative paths taken from this folder."""
-    paths = {name: value for name in ("file", "groups") if isinstance(value := getattr(config.survey, name), str)}
-    absolute = {name: str((folder / os.path.expanduser(value)).resolve()) for name, value in paths.items()}
-    return config.model_copy(update={"survey": config.survey.model_copy(update=absolute)})
+    return config.model_copy(update={"survey": with_absolute_paths(config.survey, folder)})
+
+
+def with_absolute_paths(survey: SurveyConfig, folder: Path) -> SurveyConfig:
+    paths = {name: value for name in ("file", "groups") if isinstance(value := getattr(survey, name), str)}
+    return survey.model_copy(
+        update={name: str((folder / os.path.expanduser(value)).resolve()) for name, value in paths.items()}
+    )
 
 
 def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
     values = {}
     for setting in settings:
-        key, equals, value = setting.partition("=")
+        # Messages give settings as the lines of a config, so `key.path: value` is taken too.
+        key, equals, value = setting.partition(": " if re.match(r"[\w.]+: ", setting) else "=")
         if not equals or not key.strip():
             raise InputError(f"--set {setting}: write it as key.path=value, such as sampler.seed=2.")
         values[key.strip()] = _parse(value, f"--set {setting}")

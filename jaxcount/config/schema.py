@@ -259,6 +259,7 @@ class EstimatesConfig(Section):
     reporting_error: Annotated[Literal["learned", "t"], Word] = "learned"
     bias: dict[Text, Bias] = {}
     denominators: dict[Text, Positive] = {}
+    denominator_names: dict[Text, Text] = {}
     by: Text | None = None
     domains: dict[Text, Domain] = {}
     replicates: Annotated[Whole, Field(ge=20, le=100_000)] = 1000
@@ -281,11 +282,18 @@ class SamplerConfig(Section):
 
 class SelectionConfig(Section):
     total: Annotated[Literal["log", "plain"], Word] = "log"
-    folds: Annotated[Whole, Field(ge=2, le=100)] | None = None
+    folds: Annotated[Whole, Field(ge=0, le=100)] | None = None
+
+    @model_validator(mode="after")
+    def _several_folds(self) -> "SelectionConfig":
+        if self.folds == 1:
+            raise ValueError("should have 2 folds or more, or 0 for leave-one-out")
+        return self
 
 
 class OutputConfig(Section):
     report: bool = True
+    title: Text | None = None
 
 
 class SimulateConfig(Section):

@@ -50,8 +50,13 @@ def replicate(
 
 
 def p_value(replicated: Any, observed: Any) -> Any:
-    """The upper-tail mid-p over the first axis, P(replicate > observed) + ½ P(equal): suspicious near 0 or 1."""
-    return ((replicated > observed) + 0.5 * (replicated == observed)).mean(0)
+    """The upper-tail mid-p over the first axis, P(replicate > observed) + ½ P(equal): suspicious near 0 or 1.
+
+    A replicate that is NaN is left out. With none left, or an observed NaN, the result is NaN.
+    """
+    above = (replicated > observed) + 0.5 * (replicated == observed)
+    xp, comparable = above.__array_namespace__(), ((replicated > observed) | (replicated <= observed)).sum(0)
+    return above.sum(0) / xp.where(comparable > 0, comparable, xp.nan)
 
 
 def count_frequencies(counts: Array, size: int) -> Array:

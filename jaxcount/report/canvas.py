@@ -1,22 +1,27 @@
 """Figures laid out by hand. Matplotlib's own ticks and layout take most of its time, and a report has ten figures."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import matplotlib
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.transforms import Affine2D
 from rich.cells import cell_len, set_cell_size
 
 from jaxcount.report.terminal import printable
 
 BLUE, PALE, ORANGE, GREY, INK = "#1f5fa8", "#a9c6e8", "#c8551b", "#9aa0a6", "#202124"
+COLOURS = (BLUE, ORANGE, "#2e8b57", "#8e44ad", "#b8860b", GREY)
 WIDTH, FONT, ROW = 8.0, 8.5, 0.19  # inches, points, inches
-_LONGEST = 34
+_LONGEST, _LACKING = 44, "#b4b7bb"
 
 
 def label(text: object, longest: int = _LONGEST) -> str:
@@ -26,7 +31,7 @@ def label(text: object, longest: int = _LONGEST) -> str:
 
 
 def room_for(labels: Iterable[str]) -> float:
-    return 0.25 + 0.068 * max(map(cell_len, labels), default=0)
+    return 0.25 + 0.068 * max((cell_len(line) for text in labels for line in text.splitlines()), default=0)
 
 
 def blank(height: float, width: float = WIDTH) -> Figure:
@@ -97,3 +102,73 @@ def as_svg(figure: Figure) -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure.savefig(output, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
     return output.getvalue()
+
+
+def bare(height: float) -> tuple[Figure, Axes]:
+    """One frameless axes measured in inches, on which many small panels can be drawn at once."""
+    figure = blank(height)
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(0, height))
+    axes.set_axis_off()
+    return figure, axes
+
+
+def heat_map(
+    values: np.ndarray,
+    rows: list[Any],
+    columns: list[Any],
+    limit: float,
+    marks: np.ndarray,
+    ends: list[str],
+    lacking: str = "not measured",
+) -> Figure:
+    """A cell that is NaN is grey, and `lacking` says why. The diagonal of a square one needs no reason."""
+    step = float(np.clip(5.4 / len(columns), 0.03, 0.5))
+    height = step if rows is columns else ROW
+    size = min(FONT, 62 * height)
+    shown = size >= 4  # smaller names could not be read
+    names = [[label(name) if shown else "" for name in side] for side in (rows, columns)]
+    if rows is not columns and shown and (lines := int(step / 0.13)) > 1:
+        names[1] = [textwrap.fill(label(name, 30 * lines), 34) for name in columns]
+    left, top = (max(room_for(side) * size / FONT, 0.3) for side in names)
+    figure = blank(height * len(rows) + top + 0.7, max(WIDTH, left + step * len(columns) + 0.2))
+    axes = panel(figure, left, 0.7, figure.get_figwidth() - left - step * len(columns), top)
+    axes.imshow(values, "RdBu_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="none")
+    axes.set_facecolor(_LACKING)
+    axes.plot(*np.nonzero(marks)[::-1], "o", mfc="white", mec=INK, mew=0.6, ms=min(3.6, 25 * step))
+    axes.xaxis.set_major_locator(NullLocator())
+    name_rows(axes, names[0], size)
+    for column, text in enumerate(names[1]):
+        axes.text(column, -0.8, text, rotation=90, ha="center", va="bottom", size=min(size, 62 * step), ma="left")
+    key = panel(figure, left, 0.35, figure.get_figwidth() - left - 2.4, figure.get_figheight() - 0.47)
+    key.imshow(np.linspace(-1, 1, 64)[None], "RdBu_r", aspect="auto", extent=(-1, 1, 0, 1), interpolation="none")
+    key.set_xticks([-1, 0, 1], ends)
+    key.yaxis.set_major_locator(NullLocator())
+    if np.isnan(values).sum() > len(rows) * (rows is columns):
+        key.add_patch(Rectangle((1.25, 0), 0.12, 1, color=_LACKING, clip_on=False))
+        key.text(1.42, 0.45, lacking, size=FONT, va="center")
+    return figure
+
+
+def name_points(axes: Axes, x: pd.Series, y: pd.Series, names: pd.Series) -> None:
+    """Each name where it covers no point and no other name, with a line to its own. `names` holds only some rows."""
+    to_points = axes.transData + axes.figure.dpi_scale_trans.inverted() + Affine2D().scale(72)
+    taken = to_points.transform(np.column_stack([x, y]))
+    frame = axes.get_window_extent().transformed(axes.figure.dpi_scale_trans.inverted() + Affine2D().scale(72))
+    for row, name in names.items():
+        text, point = label(name), to_points.transform((x[row], y[row]))
+        half = np.array([2.6 * cell_len(text) + 5, 9])
+        centres = [point + (side * (half[0] + 6), rise) for rise in (0, 14, -14, 28, -28) for side in (1, -1)]
+        inside = [own for own in centres if frame.contains(*own - half) and frame.contains(*own + half)] or centres
+        centre = min(inside, key=lambda own: (np.abs(taken - own) < half).all(1).sum())
+        line = {"arrowstyle": "-", "color": GREY, "lw": 0.6, "shrinkA": 0, "shrinkB": 3}
+        axes.annotate(
+            text,
+            (x[row], y[row]),
+            centre - point,
+            textcoords="offset points",
+            size=FONT,
+            ha="center",
+            va="center",
+            arrowprops=line,
+        )
+        taken = np.vstack([taken, centre + np.linspace(-1, 1, 9)[:, None] * (half[0], 0)])

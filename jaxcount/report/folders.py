@@ -8,7 +8,7 @@ import re
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from jaxcount.errors import InputError, listing
+from jaxcount.privacy import PRIVATE_FILES
 
 FORMAT_VERSION = 2
 RECORD = "run.json"
@@ -38,6 +39,7 @@ _TEXT_COLUMNS = (
     "term",
     "answer",
     "other_group",
+    "compares",
 )
 
 
@@ -110,14 +112,35 @@ def beside(folder: Path, ending: str) -> Path:
 
 
 @contextmanager
+def _closed_to_others(draft: Path) -> Iterator[None]:
+    """A new folder that opens to other users only once its files about respondents are closed to them."""
+    draft.mkdir(parents=True)
+    usual = draft.stat().st_mode
+    _set_mode(draft, usual & ~0o077)
+    yield
+    for file in (draft / name for name in PRIVATE_FILES if (draft / name).exists()):
+        close_to_others(file)
+    _set_mode(draft, usual)
+
+
+def close_to_others(file: Path) -> None:
+    _set_mode(file, 0o600)
+
+
+def _set_mode(path: Path, mode: int) -> None:
+    with suppress(PermissionError):  # a memory stick or a network drive may have no modes
+        path.chmod(mode)
+
+
+@contextmanager
 def replacing(folder: Path, kind: str) -> Iterator[Path]:
     """An empty folder to fill, which then takes this one's place."""
     require_replaceable(folder, kind)
     token = secrets.token_hex(4)
     draft, old = beside(folder, f"new-{token}"), beside(folder, f"old-{token}")
-    draft.mkdir(parents=True)
     try:
-        yield draft
+        with _closed_to_others(draft):
+            yield draft
         require_replaceable(folder, kind)
         target = folder.resolve()
         if target.exists():
@@ -143,9 +166,9 @@ def adding_to(folder: Path) -> Iterator[Path]:
     record, draft = read_record(folder), beside(folder, f"new-{secrets.token_hex(4)}")
     if not os.access(folder, os.W_OK) or not os.access(draft.parent, os.W_OK):
         raise InputError(f"{folder}: cannot write here. Copy the run to a folder that you may write to.")
-    draft.mkdir()
     try:
-        yield draft
+        with _closed_to_others(draft):
+            yield draft
         added = _files_in(draft)
         if theirs := [name for name in added if name not in record["files"] and (folder / name).exists()]:
             raise InputError(f"{folder} holds your own {listing(theirs)}, which is left alone. Move it, and try again.")

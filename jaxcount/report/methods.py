@@ -1,15 +1,20 @@
-"""A methods paragraph, ready for a paper."""
+"""A methods paragraph that is true of one run."""
 
-from importlib.metadata import version
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
-from jaxcount.errors import counted, listing
-from jaxcount.model.priors import Priors
+from jaxcount.analysis.sizes.clusters import clusters_of
+from jaxcount.errors import counted, in_words
+from jaxcount.problem import changed_priors, unused_priors
+from jaxcount.report.ranking import MODELS
+from jaxcount.report.wording import is_poststratified
 
 if TYPE_CHECKING:
     from jaxcount.result import Fit
+    from jaxcount.study import Study
 
 _RULES = {
     "pooled": "so that their total share of ties matched their total share of the population",
@@ -21,100 +26,177 @@ _RULES = {
 }
 
 
-def methods_paragraph(fit: "Fit") -> str:
-    config, facts, survey, design = fit.config, fit.facts, fit.survey, fit.problem.design
-    answers = survey.answers
-    sentences = [
-        f"We analysed the answers of {counted(len(survey.ids), 'respondent')} about {len(fit.groups)} groups with "
-        f"jaxcount {version('jaxcount')}, using {fit.problem.family.description}."
-    ]
-    missing, ranged = int((~answers.answered).sum()), int((answers.answered & ~answers.exact).sum())
-    if missing:
-        sentences.append(f"Missing answers ({missing:,}) were left out of the likelihood.")
-    if ranged:
-        sentences.append(
-            f"Ranged and top-coded answers ({ranged:,}) entered through the exact probability of their range."
-        )
-    used: Any
-    for what, used in (
-        ("Degree", design.degree_terms),
-        ("Ties to groups", None if design.group_terms is None else design.group_terms.any(0)),
-    ):
-        if used is not None and used.any():
-            terms = dict.fromkeys(term for term, on in zip(design.terms, used, strict=True) if on)
-            sentences.append(f"{what} depended on {listing(terms, 20)}.")
-    if config.model.shrinkage:
-        sentences.append("Group effects had a regularised horseshoe prior.")
-    changed = {
-        name: value for name, value in config.model.priors if value is not None and value != getattr(Priors(), name)
-    }
-    exceptions = (
-        f", except for {', '.join(f'{name} = {value:g}' for name, value in changed.items())}" if changed else ""
-    )
-    sentences.append(f"Priors were the package's weakly informative defaults{exceptions}.")
-    proposal = "Langevin" if config.sampler.proposal == "langevin" else "random-walk"
-    proposal = proposal if fit.problem.family.independent_cells else "Hamiltonian"
-    gibbs = f"a blocked Metropolis-within-Gibbs sampler with {proposal} proposals"
-    sampler = "the No-U-Turn sampler" if config.sampler.method == "nuts" else gibbs
-    sentences.append(
-        f"We ran {counted(config.sampler.chains, 'chain')} of {sampler} for {facts['warmup']:,} warm-up and "
-        f"{facts['sweeps']:,} further iterations each (seed {config.sampler.seed}); the largest R-hat was "
-        f"{facts['max_rhat'] or float('inf'):.3f} and the smallest bulk effective sample size "
-        f"{facts['min_ess_bulk'] or 0:,.0f}."
-    )
-    if facts["relative_degrees"]:
-        sentences.append(f"Degrees{fit.problem.scale.measured_on}, were scaled to a geometric mean of one.")
-        return " ".join([*sentences, *_design_sentences(fit, "Shares of ties")])
-    members = counted(int(fit.groups.sets_scale.sum()), "group")
-    if fit.problem.family.needs_rescaling:
-        sentences.append(f"Estimates were scaled on {members} of known size, {_RULES[config.scaling.rule]}.")
-    else:
-        sentences.append(f"The shares of {members} were fixed at their known values.")
-    sentences += _design_sentences(fit, "Sizes and the mean degree")
-    if not facts["weighted"]:
-        sentences.append(_unweighted_sentence(fit))
-    if fit.groups.prevalence_high.notna().any():
-        law = (
-            "a t distribution"
-            if config.estimates.reporting_error == "t"
-            else "a mixture of two-piece t distributions whose spread may grow with overdispersion"
-        )
-        sentences.append(
-            "The intervals add to sampling error the error seen when each known group was estimated from the others, "
-            f"modelled on the log scale as {law}."
-        )
-        if fit.degrees is not None:
-            sentences.append("They also allow for small groups being over-reported and large ones under-reported.")
-    if config.estimates.bias:
-        sentences.append(
-            f"Sizes of {listing(config.estimates.bias, 20)} were divided by assumed transmission rates "
-            "and degree ratios."
-        )
+def methods_paragraph(fit: "Fit", study: "Study | None" = None) -> str:
+    sentences = [*_data(fit), *(_selection(study, fit) if study else ())]
+    for part in (_model, _sampling, _scale, _estimator, _domains, _intervals):
+        sentences += part(fit)
     return " ".join(sentences)
 
 
-def _design_sentences(fit: "Fit", what: str) -> list[str]:
-    survey = fit.survey
-    if not fit.facts["weighted"]:
-        return []
-    how = "Taylor linearisation under" if fit.degrees is not None else "a Rao-Wu bootstrap of"  # as format 1 had it
-    how = f"{how} the survey design" if survey.replicate_weights is None else "the survey's replicate weights"
-    sentences = [f"{what} were computed from weighted answers, with sampling variance from {how}."]
-    if fit.degrees is not None and not survey.answers.exact.all():
-        sentences.append(
-            "For these, missing and ranged answers were imputed from respondents of like weight in the same stratum "
-            "and domain."
-        )
-    return sentences
-
-
-def _unweighted_sentence(fit: "Fit") -> str:
-    from_answers = fit.groups.get("degrees_of_freedom", pd.Series()).notna()
-    if not from_answers.any():
-        return "Estimates are posterior medians."
-    if from_answers.all():
-        return "With so few positive answers the prior would matter, so estimates are ratios of mean answers."
-    return (
-        f"Estimates are posterior medians, except for {listing(fit.groups.label[from_answers], 20)}: with so few "
-        "positive answers the prior would matter, so those are ratios of mean answers."
+def _data(fit: "Fit") -> Iterator[str]:
+    survey, answers, reading = fit.survey, fit.survey.answers, fit.survey.config
+    software = f"jaxcount {fit.facts['versions']['jaxcount']}"
+    if (later := fit.facts.get("rescaled_with")) not in (None, fit.facts["versions"]["jaxcount"]):
+        software += f" (estimates were recomputed from its draws with version {later})"
+    yield (
+        f"We analysed the answers of {counted(len(survey.ids), 'respondent')} about {len(fit.groups)} groups with "
+        f"{software}, using {fit.problem.family.description}."
     )
+    if reading.where:
+        chosen = in_words(f"{name} was {' or '.join(values)}" for name, values in reading.where.items())
+        yield f"These were the respondents whose {chosen}."
+    if reading.exclude:
+        yield f"We had excluded {counted(len(reading.exclude), 'other respondent')}."
+    if answers.missing:
+        yield f"Missing answers ({answers.missing:,}) were left out of the likelihood."
+    if ranged := int((answers.answered & ~answers.exact).sum()):
+        by_group = reading.groups if isinstance(reading.groups, dict) else {}
+        heaped = any(coding.heaping for coding in (reading, *by_group.values(), *reading.add_groups.values()))
+        kinds = "Ranged, top-coded or heaped" if heaped else "Ranged or top-coded"
+        yield f"{kinds} answers ({ranged:,}) entered through the probability of their range."
+
+
+def _selection(study: "Study", fit: "Fit") -> Iterator[str]:
+    table, candidates = study.comparison, in_words(dict.fromkeys(study.terms.term))
+    yield (
+        f"With {candidates} as candidates we fitted the five models of Yau and Song (none, all, terms picked by "
+        "stepwise regression, and backward elimination from either of the last two) and a sixth with a shrinkage prior."
+    )
+    if table.elpd_method.iloc[0] == "k_fold":
+        yield (
+            f"They were compared by the log score in {table.folds.iloc[0]}-fold cross-validation of the answers, with "
+            "the picking repeated in each fold."
+        )
+    else:
+        yield "The three that pick no terms were compared by the leave-one-out log score."
+    yield f"The simplest within two standard errors of the highest score was the model with {MODELS[study.best]}."
+    reported = next(name for name, own in study.fits.items() if own is fit)
+    yield "That model is reported here." if reported == study.best else f"We report the one with {MODELS[reported]}."
+    if not study.converged:
+        yield "Not all of these fits converged."
+
+
+def _model(fit: "Fit") -> Iterator[str]:
+    design, config = fit.problem.design, fit.config
+
+    def terms(used: Any) -> str:
+        return in_words(dict.fromkeys(np.array(design.terms)[used]))
+
+    if design.degree_terms.any():
+        yield f"Degree was modelled on {terms(design.degree_terms)}."
+    if design.group_terms is not None and (used := design.group_terms.any(0)).any():
+        which = "each group" if design.group_terms[:, used].all() else "some groups"
+        yield f"Ties to {which} were modelled on {terms(used)}."
+    if fit.problem.picked:
+        yield "These terms were picked on the same answers, which the intervals of effects do not allow for."
+    if design.used.any():
+        if any(values.isna().any() for values in design.sources.values()):
+            yield "A missing covariate was replaced by its mean."
+        yield "Effects are unweighted ratios of predicted means, with the other covariates at their averages."
+    if config.model.shrinkage:
+        yield "Group effects had a regularised horseshoe prior (Piironen and Vehtari 2017)."
+    changed = [
+        f"{key} = {value:g}" for key, value in changed_priors(config).items() if key not in unused_priors(config)
+    ]
+    yield f"Priors were the package's defaults{f', except for {in_words(changed)}' if changed else ''}."
+
+
+def _sampling(fit: "Fit") -> Iterator[str]:
+    config, facts = fit.config.sampler, fit.facts
+    proposal = "Langevin" if config.proposal == "langevin" else "random-walk"
+    proposal = proposal if fit.problem.family.independent_cells else "Hamiltonian"
+    gibbs = f"a blocked Metropolis-within-Gibbs sampler with {proposal} proposals"
+    sampler = "the No-U-Turn sampler (Hoffman and Gelman 2014)" if config.method == "nuts" else gibbs
+    yield (
+        f"We ran {counted(config.chains, 'chain')} of {sampler} for {facts['warmup']:,} warm-up and "
+        f"{facts['sweeps']:,} further iterations per chain (seed {config.seed}); the largest R-hat was "
+        f"{facts['max_rhat'] or float('inf'):.3f} and the smallest bulk effective sample size "
+        f"{facts['min_ess_bulk'] or 0:,.0f} (Vehtari and others 2021)."
+    )
+    if not fit.converged:
+        yield "The chains did not converge."
+
+
+def _scale(fit: "Fit") -> Iterator[str]:
+    members = counted(int(fit.groups.sets_scale.sum()), "group")
+    method = "Following the network scale-up method (Killworth and others 1998)"
+    if fit.facts["relative_degrees"]:
+        yield f"Degrees{fit.problem.scale.measured_on}, were scaled to a geometric mean of one. No size was estimated."
+    elif fit.problem.family.needs_rescaling:
+        yield f"{method}, estimates were scaled on {members} of known size, {_RULES[fit.config.scaling.rule]}."
+    else:
+        yield f"{method}, the shares of {members} were fixed at their known values."
+
+
+def _variance(fit: "Fit") -> str:
+    survey = fit.survey
+    if survey.replicate_weights is not None:
+        return f"the survey's {survey.replicate_weights.shape[1]} replicate weights"
+    units = "respondents drawn singly"
+    if "cluster" in survey.design:
+        units = f"{counted(len(pd.unique(clusters_of(survey)[0].cluster)), 'cluster')} drawn with replacement"
+    strata = survey.design.stratum.nunique() if "stratum" in survey.design else 1
+    how = "a Rao-Wu bootstrap" if fit.degrees is None else "Taylor linearisation"  # format 1 has no `degrees`
+    return f"{how}, for {units}" + (f" within {strata:,} strata" if strata > 1 else "")
+
+
+def _estimator(fit: "Fit") -> Iterator[str]:
+    survey, relative = fit.survey, fit.facts["relative_degrees"]
+    if not fit.facts["weighted"]:
+        if not relative:
+            yield f"No survey weights were used. {_unweighted_sizes(fit.groups[fit.groups.prevalence.notna()])}"
+        return
+    what = "Shares of ties" if relative else "Sizes and the mean degree"
+    means = "survey-weighted mean answers" if survey.is_weighted else "mean answers"
+    yield f"{what} are ratios of {means}, and not posterior summaries, with sampling variance from {_variance(fit)}."
+    if fit.degrees is None:
+        return
+    yield f"The sampling intervals of {'shares' if relative else 'sizes'} are gamma intervals (Fay and Feuer 1997)."
+    gaps = {"missing": survey.answers.missing, "ranged": (survey.answers.answered & ~survey.answers.exact).any()}
+    if imputed := [kind for kind, present in gaps.items() if present]:
+        yield f"For these, {in_words(imputed)} answers were imputed from similar respondents."
+
+
+def _unweighted_sizes(groups: pd.DataFrame) -> str:
+    from_answers = groups.get("degrees_of_freedom", pd.Series()).notna()
+    if not from_answers.any():
+        return "Sizes are posterior medians."
+    if from_answers.all():
+        return "With so few positive answers the prior would matter, so sizes are ratios of mean answers."
+    return (
+        f"Sizes are posterior medians, except for {in_words(groups.label[from_answers])}: with so few positive "
+        "answers the prior would matter, so those are ratios of mean answers."
+    )
+
+
+def _domains(fit: "Fit") -> Iterator[str]:
+    domains, relative = fit.problem.domains, fit.facts["relative_degrees"]
+    if domains is None or fit.domains is None:
+        return
+    own = sum(domain.own_sizes for domain in domains.each)
+    scaled = "" if relative else f", of which {own or 'none'} had known sizes of their own"
+    yield f"Estimates by {fit.config.estimates.by} come from the answers in {len(domains.each)} domains{scaled}."
+    if is_poststratified(fit):
+        yield "National estimates were post-stratified to the domains' populations."
+        if domains.divide_nation and not relative:
+            yield "The domains' sizes were scaled to add up to the national ones."
+
+
+def _intervals(fit: "Fit") -> Iterator[str]:
+    estimates = fit.config.estimates
+    if fit.facts["relative_degrees"]:
+        return
+    if (fit.groups.prevalence_low > 0).any():
+        mixture = "a mixture of two-piece t distributions whose spread may grow with overdispersion"
+        law = "a t distribution" if estimates.reporting_error == "t" else mixture
+        yield (
+            "The quoted intervals of sizes add to sampling error the error seen when each known group was estimated "
+            f"from the others, modelled on the log scale as {law}."
+        )
+        if fit.degrees is not None:
+            yield "They also allow for small groups being over-reported and large ones under-reported."
+    else:
+        yield "Reporting error could not be measured, so intervals hold sampling error alone."
+    for key, words in (("transmission_rate", "transmission rate"), ("degree_ratio", "degree ratio")):
+        if names := [name for name, bias in estimates.bias.items() if getattr(bias, key) is not None]:
+            yield f"For {in_words(names)} the size was divided by an assumed {words} (Feehan and Salganik 2016)."

@@ -1,29 +1,49 @@
 """`report.html`: one file that opens offline, with no respondent-level data."""
 
 import base64
+import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
-import numpy as np
 import pandas as pd
+from markupsafe import Markup
 
-from jaxcount.analysis.sizes.scaleup import classical_sizes
-from jaxcount.numerals import number
-from jaxcount.report import wording
+from jaxcount.analysis.effects.contrasts import curved_numbers
+from jaxcount.analysis.sizes.scaleup import classical_shares
+from jaxcount.analysis.sizes.trust import hidden_rows, strongest_pulls
+from jaxcount.errors import in_words
+from jaxcount.numerals import people
+from jaxcount.report import ranking, wording
+from jaxcount.report.commands import advice_table
+from jaxcount.report.first_page import first_page
 from jaxcount.report.methods import methods_paragraph
+from jaxcount.report.references import references
 
 if TYPE_CHECKING:
     from jaxcount.result import Fit
     from jaxcount.study import Study
 
+_NAMELESS = ("survey", "data", "answers", "responses")
+
+
+def _with_code(text: str) -> Markup:
+    """Messages mark settings with backticks."""
+    pieces = re.split(r"`([^`]+)`", text)
+    return Markup().join(
+        Markup("<code>{}</code>").format(own) if index % 2 else own for index, own in enumerate(pieces)
+    )
+
+
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("jaxcount.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
 _templates.filters["image"] = lambda svg: "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+_templates.filters["with_code"] = _with_code
 
 
 def _drawn(wanted: dict[str, Callable[[], Any]]) -> dict[str, str]:
@@ -33,13 +53,14 @@ def _drawn(wanted: dict[str, Callable[[], Any]]) -> dict[str, str]:
 
 
 def _fit_figures(fit: "Fit") -> dict[str, str]:
-    groups = fit.groups
+    groups, quotable = fit.groups, not fit.problem.picked
     relevant = {
         "sizes": groups.prevalence.notna().any(),
         "estimated_against_known": (groups.prevalence.notna() & groups.known_share.notna()).sum() > 1,
-        "overdispersion": (groups.overdispersion != 1).any(),
+        "overdispersion": fit.problem.family.has_dispersion,
         "degrees": True,
-        "effects": fit.effects.in_model.any(),
+        "effects": quotable and fit.contrasts.contrast[fit.contrasts.in_model].notna().any(),
+        "curves": quotable and curved_numbers(fit.problem.design),
         "correlation": "correlation" in fit.posterior["posterior"],
         "traces": True,
     }
@@ -60,73 +81,86 @@ def _fit_figures(fit: "Fit") -> dict[str, str]:
 def _robustness(fit: "Fit") -> pd.DataFrame | None:
     """The hidden groups by other estimators, and without their largest reporters."""
     groups = fit.groups
-    hidden = groups.known_share.isna() & groups["size"].notna()
+    hidden = hidden_rows(groups) & groups["size"].notna()
     # Format 1 took a bias range otherwise, so its sizes cannot be set beside new ones.
     if not hidden.any() or (fit.degrees is None and fit.config.estimates.bias):
         return None
-    columns = {"Model": groups["size"], "Without its top 3 respondents": groups.size_without_top_respondents}
-    columns |= {f"Scale-up {name}": sizes for name, sizes in classical_sizes(fit.survey, fit.config).items()}
-    return pd.concat([groups.label.rename("Group"), pd.DataFrame(columns).map(number)], axis=1)[hidden]
+    shares = classical_shares(fit.survey, fit.config)
+    columns = {
+        "As quoted": groups["size"],
+        "Without the three who report most": groups.size_without_top_respondents,
+        "Plain scale-up": shares["mle"] * fit.survey.population,
+        "Mean of each respondent's scale-up": shares["pimle"] * fit.survey.population,
+    }
+    return pd.concat([groups.label.rename("Group"), pd.DataFrame(columns).map(people)], axis=1)[hidden]
 
 
 def _pull_sentence(groups: pd.DataFrame) -> str:
-    strongest = groups.loc[np.log(groups.scale_pull).abs().dropna().nlargest(3).index]
-    parts = [f"{row.label} ({100 * (row.scale_pull - 1):+.0f}%)" for row in strongest.itertuples()]
-    return (
-        "The known groups that pull the scale most, with the change in every size if one is left out: "
-        f"{', '.join(parts)}."
-        if parts
-        else ""
-    )
+    parts = [f"{row.label} ({100 * (row.scale_pull - 1):+.0f}%)" for row in strongest_pulls(groups, 3).itertuples()]
+    start = "The known groups that pull the scale most, with the change in every size if one is left out"
+    return f"{start}: {in_words(parts)}." if parts else ""
 
 
-def _context(fit: "Fit") -> dict[str, Any]:
+def _domain_tables(fit: "Fit") -> dict[str, Any] | None:
+    if fit.domains is None:
+        return None
+    hidden = hidden_rows(fit.groups)
+    wanted = fit.groups[hidden if hidden.any() else slice(None)]
+    rows, tables = fit.domains[fit.domains.group.isin(wanted.group)], {}
+    for group, label in zip(wanted.group, wanted.label, strict=True):
+        own = rows[rows.group == group]
+        table = wording.size_table(own.assign(label=own.domain)).drop(columns="Known", errors="ignore")
+        tables[group] = label, table.rename(columns={"Group": fit.config.estimates.by})
+    return {"tables": tables.values(), "marks": wording.marks_key(rows)}
+
+
+def _naming(fit: "Fit", run: Path | None, is_study: bool) -> dict[str, str]:
+    """What tells this report from another."""
+    file, family = Path(fit.config.survey.file or ""), fit.config.model.family.replace("_", " ")
+    survey = file.parent.name if file.stem.casefold() in _NAMELESS else file.stem
+    model = f"{family} model"
+    if is_study:
+        model = f"study of six {family} models"
+    elif sources := fit.problem.design.sources_for(None, *range(len(fit.groups))):
+        model += f" with {in_words(sources)}"
+    parts, date = [fit.config.output.title or survey or f"A survey of {len(fit.survey.ids):,}", model], ""
+    if run is not None:
+        parts.append(run.resolve().name)
+    if "sampled_at" in fit.facts:
+        when = datetime.fromisoformat(fit.facts["sampled_at"])
+        parts, date = [*parts, f"{when:%Y-%m-%d %H:%M} UTC"], f"{when.day} {when:%B %Y}"
+    return {"title": " · ".join(parts), "survey": survey, "model": model, "date": date}
+
+
+def _context(fit: "Fit", run: Path | None, study: "Study | None") -> dict[str, Any]:
     groups, checks = fit.groups, fit.check()
-    hidden = groups[groups.known_share.isna()]
-    leading = (
-        hidden[hidden.kind.str.casefold() == "hidden"] if (hidden.kind.str.casefold() == "hidden").any() else hidden
-    )
     verdicts = checks.verdicts.assign(group=groups.label)[checks.verdicts.flagged]
-    domains = own = None
-    if fit.domains is not None and len(hidden):
-        own = fit.domains[fit.domains.group.isin(hidden.group)]
-        domains = pd.concat(
-            [
-                own.domain.rename(fit.config.estimates.by),
-                wording.size_table(own).drop(columns="Known", errors="ignore"),
-            ],
-            axis=1,
-        )
+    advice, methods = advice_table(checks.ranked, run), methods_paragraph(fit, study)
     return {
         "fit": fit,
-        "leading": wording.size_table(leading.head(12)).drop(columns=["Known", "Overdispersion"], errors="ignore")
-        if len(leading)
-        else None,
-        "more": len(hidden) - len(leading.head(12)),
+        "first": first_page(fit),
         "sizes": wording.size_table(groups),
-        "degree": wording.degree_sentence(fit),
-        "hold_out": wording.hold_out_sentence(fit),
-        "pull": _pull_sentence(groups),
+        "marks": wording.marks_key(groups),
+        "trust": [wording.hold_out_sentence(fit), wording.scale_sentence(fit), _pull_sentence(groups)],
         "robustness": _robustness(fit),
-        "domains": domains,
-        "marks": wording.marks_key(groups, own),
+        "domains": _domain_tables(fit),
+        "degree": wording.degree_sentence(fit),
         "degrees": wording.degrees_table(fit.degrees) if fit.degrees is not None and len(fit.degrees) > 1 else None,
-        "notes": fit.notes[bool(fit.facts.get("discord")) :],
-        "effects": wording.leading_effects(fit.effects, 12),
-        "findings": checks.findings,
-        "verdicts": verdicts[["group", "verdict", "try_next"]].set_axis(
-            ["Group", "What the model misses", "What to try"], axis=1
-        ),
-        "methods": methods_paragraph(fit),
+        "effects": wording.effects_in_words(fit),
+        "overview": checks.overview,
+        "leading": list(advice[advice.leads].itertuples()),
+        "lesser": list(advice[~advice.leads].itertuples()),
+        "verdicts": verdicts[["group", "verdict"]].set_axis(["Group", "What the model misses"], axis=1),
+        "methods": methods,
+        "references": references(methods),
     }
 
 
-def fit_page(
-    fit: "Fit", study: dict[str, Any] | None = None, more: dict[str, str] | None = None
-) -> tuple[str, dict[str, str]]:
-    """The page, and its figures as SVG."""
-    figures = _fit_figures(fit) | (more or {})
-    return _templates.get_template("report.html").render(**_context(fit), figures=figures, study=study), figures
+def fit_page(fit: "Fit", run: Path | None) -> tuple[str, dict[str, str]]:
+    """The page, and its figures as SVG. `run` is the folder that its commands name."""
+    figures = _fit_figures(fit)
+    context = _context(fit, run, None) | _naming(fit, run, False)
+    return _templates.get_template("report.html").render(**context, figures=figures), figures
 
 
 def _write(folder: Path, page: str, figures: dict[str, str]) -> None:
@@ -136,36 +170,53 @@ def _write(folder: Path, page: str, figures: dict[str, str]) -> None:
         (folder / "figures" / f"{name}.svg").write_text(svg, "utf-8")
 
 
-def write_fit_report(fit: "Fit", folder: Path) -> None:
-    _write(folder, *fit_page(fit))
+def write_fit_report(fit: "Fit", draft: Path, run: Path | None) -> None:
+    _write(draft, *fit_page(fit, run))
 
 
-def write_study_report(study: "Study", folder: Path) -> None:
-    """The best model's report, with the comparison in front."""
+def _picked_terms(study: "Study") -> pd.DataFrame:
+    picked = [name for name, fit in study.fits.items() if fit.problem.picked]
+    kept = study.terms[study.terms.kept & study.terms.model.isin(picked)]
+    labels = study.fits["original"].survey.groups.label
+    table = kept.groupby(["group", "model"]).term.agg(", ".join).unstack()
+    table = table.reindex([name for name in ["", *labels.index] if name in table.index], columns=picked).fillna("none")
+    return table.set_axis(
+        pd.Index([labels.get(name, "(network size)") for name in table.index], name="Effect on")
+    ).reset_index()
+
+
+def write_study_report(study: "Study", draft: Path, folder: Path) -> None:
+    """The report of a model that picks nothing, with the comparison in it."""
     from jaxcount.report import figures
 
-    ranked = study.comparison.sort_values("rank").model
-    rival = next(name for name in ranked if name != "original")
-    original, other = study.fits["original"], study.fits[rival]
+    reported = "original" if study.best == "original" else study.effects_from
+    fit, original, other = (study.fits[name] for name in (reported, "original", study.effects_from))
     wanted: dict[str, Callable[[], Any]] = {"comparison": lambda: figures.comparison(study)}
     if original.problem.family.has_dispersion:
-        wanted["overdispersion_by_model"] = lambda: figures.overdispersion({"original": original, rival: other})
+        wanted["overdispersion_by_model"] = lambda: figures.overdispersion(
+            {"original": original, study.effects_from: other}
+        )
         wanted["overdispersion_change"] = lambda: figures.overdispersion_change(original, other)
-    kept = study.terms[study.terms.kept & ~study.terms.model.isin(["original", "full"])]
-    labels = kept.group.map(original.survey.groups.label).fillna("(network size)").rename("Effect on")
-    terms = kept.groupby([labels, "model"], sort=False).term.agg(", ".join).unstack(fill_value="").reset_index()
-    context = {
-        "best": study.best,
-        "rival": rival,
-        "table": wording.comparison_table(study.comparison),
-        "notes": wording.comparison_notes(study.comparison),
-        "terms": terms,
+    about = {
+        "reported": reported,
+        "other": study.effects_from,
+        "converged": study.converged,
+        "plain": ranking.plain_finding(study),
+        "choice": ranking.choice_sentences(study),
+        "table": ranking.ranking_table(study.comparison),
+        "notes": ranking.ranking_notes(study.comparison),
+        "models": ranking.MODELS,
+        "dic": ranking.dic_table(study.comparison),
+        "about_dic": ranking.ABOUT_DIC,
+        "terms": _picked_terms(study),
     }
-    _write(folder, *fit_page(study.fits[study.best], context, _drawn(wanted)))
+    drawn = _fit_figures(fit) | _drawn(wanted)
+    context = _context(fit, folder / reported, study) | _naming(fit, folder, True)
+    _write(draft, _templates.get_template("report.html").render(**context, figures=drawn, study=about), drawn)
 
 
 def notebook_summary(fit: "Fit") -> str:
-    sentences = [wording.degree_sentence(fit), wording.hold_out_sentence(fit), *wording.leading_effects(fit.effects, 5)]
+    sentences = [wording.marks_key(fit.groups), wording.degree_sentence(fit), wording.hold_out_sentence(fit)]
     return _templates.get_template("notebook.html").render(
-        fit=fit, sizes=wording.size_table(fit.groups), sentences=[wording.marks_key(fit.groups), *sentences]
+        fit=fit, sizes=wording.size_table(fit.groups), sentences=[*sentences, *wording.leading_effects(fit, 5)]
     )

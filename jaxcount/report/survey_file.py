@@ -15,6 +15,10 @@ from jaxcount.survey.survey import Survey
 _OPEN = -1  # in answer_high
 
 
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else str(value)
+
+
 def write_survey(path: Path, survey: Survey) -> None:
     low, high = survey.answers
     cells, group = ("respondent", "group"), "group"
@@ -37,7 +41,13 @@ def write_survey(path: Path, survey: Survey) -> None:
             variables[f"{role}_{index}"] = "respondent", values, {"column": name, "levels": json.dumps(levels)}
     coordinates = {"respondent": survey.ids, "group": survey.groups.index.to_numpy(object)}
     packed = {"zlib": True, "complevel": 1, "shuffle": True}
-    dataset = xr.Dataset(variables, coordinates, {"notes": json.dumps(survey.notes)})
+    about = {
+        "notes": survey.notes,
+        "columns": survey.column_names(),
+        "labels": {name: list(survey.labels_of(name).items()) for name in survey.covariates},
+        "exclude": survey.config.exclude,
+    }
+    dataset = xr.Dataset(variables, coordinates, {name: json.dumps(own, default=_plain) for name, own in about.items()})
     dataset.to_netcdf(path, engine="h5netcdf", encoding={"answer_low": packed, "answer_high": packed})
 
 
@@ -59,6 +69,7 @@ def read_saved_survey(path: Path, config: SurveyConfig) -> Survey:
                 )
         return found
 
+    about = {name: json.loads(text) for name, text in dataset.attrs.items()}
     high = dataset.answer_high.to_numpy().astype(np.float32)
     names = ("label", "kind", "known_size", "known_share", "size_sd")
     return Survey(
@@ -68,12 +79,14 @@ def read_saved_survey(path: Path, config: SurveyConfig) -> Survey:
             pd.Index(dataset.group.to_numpy().tolist(), name="group"),
         ),
         answers=Answers(dataset.answer_low.to_numpy().astype(np.float32), np.where(high == _OPEN, np.inf, high)),
-        config=config,
+        config=config.model_copy(update={"exclude": about.get("exclude", config.exclude)}),
         covariates=columns("covariate"),
         traits=columns("trait"),
         design=pd.DataFrame(
             {name: dataset[name].to_numpy() for name in ("weight", "stratum", "cluster") if name in dataset}
         ),
         replicate_weights=dataset["replicate_weights"].to_numpy() if "replicate_weights" in dataset else None,
-        notes=tuple(json.loads(dataset.attrs["notes"])),
+        notes=tuple(about["notes"]),
+        saved_columns=tuple(about.get("columns", ())),
+        saved_labels={name: dict(pairs) for name, pairs in about.get("labels", {}).items()},
     )

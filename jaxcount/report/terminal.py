@@ -3,18 +3,22 @@
 import re
 import textwrap
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 from rich.cells import cell_len
 
+from jaxcount.analysis.checks.advice import Advice, convergence_advice
 from jaxcount.errors import counted
 from jaxcount.numerals import number
-from jaxcount.report import wording
+from jaxcount.report import ranking, wording
+from jaxcount.report.commands import command_for
 
 if TYPE_CHECKING:
-    from jaxcount.analysis.checks import Checks
+    from jaxcount.analysis.checks.checks import Checks
     from jaxcount.result import Fit
+    from jaxcount.study import Study
     from jaxcount.survey.survey import Survey
 
 _WIDTH, _LONGEST_NAME = 110, 40
@@ -56,6 +60,16 @@ def _extent(survey: "Survey") -> str:
     return f"{counted(len(survey.ids), 'respondent')}, {counted(len(survey.groups), 'group')}, {missing} missing"
 
 
+def _advice(ranked: Iterable[Advice], run: Path | None, heading: str = "") -> str:
+    """A command stays on one line, so that it can be pasted."""
+    lines = []
+    for advice in ranked:
+        lines.append(paragraphs([f"{advice.finding} {advice.remedy}".strip()], "- "))
+        if command := command_for(advice, run):
+            lines.append(f"    {command}")
+    return "\n".join(filter(None, [heading, *lines])) if lines else ""
+
+
 def fit_summary(fit: "Fit") -> str:
     title = f"{fit.config.model.family}: {_extent(fit.survey)}"
     discord = fit.facts.get("discord")
@@ -64,31 +78,54 @@ def fit_summary(fit: "Fit") -> str:
         title,
         text_table(wording.size_table(fit.groups)),
         wording.marks_key(fit.groups),
-        paragraphs([wording.degree_sentence(fit), wording.hold_out_sentence(fit)]),
-        paragraphs(wording.leading_effects(fit.effects, 8), "- "),
+        paragraphs([wording.degree_sentence(fit), wording.hold_out_sentence(fit), wording.scale_sentence(fit)]),
+        paragraphs(wording.leading_effects(fit, 8), "- "),
         paragraphs(fit.notes[bool(discord) :], "Note: "),
         paragraphs([fit.facts["verdict"]]),
+        "" if fit.converged else _advice([convergence_advice(fit.problem, fit.facts)._replace(finding="")], fit.folder),
     )
 
 
-def checks_summary(checks: "Checks", with_prior: bool = False) -> str:
-    lines = [
-        f"{row.group}: {row.verdict}." + (f" Next: {row.try_next}." if row.flagged else "")
-        for row in checks.verdicts.itertuples()
-    ]
-    findings = list(checks.findings)
-    if with_prior:
-        clash = checks.prior.statistic[checks.prior.flagged].tolist()
-        findings.append(
-            f"The priors alone never give a table like this one ({', '.join(clash)}). Widen model.priors."
-            if clash
-            else "The priors alone can give a table like this one."
-        )
-    return sections(paragraphs(lines, "- "), paragraphs(findings))
+def _prior_finding(checks: "Checks") -> str:
+    if not (clash := checks.prior.statistic[checks.prior.flagged].tolist()):
+        return "The priors alone can give a table like this one."
+    finding = f"The priors alone never give a table like this one ({', '.join(clash)})."
+    if not checks.has_own_priors:
+        return finding
+    return _advice([Advice("priors", finding, "Try the default priors.", {"model.priors": {}})], checks.folder)
+
+
+def checks_summary(checks: "Checks", saved: bool = False) -> str:
+    """Once the checks are `saved`, the prior check has been run, and there is no need to say how to save them."""
+    ranked = [own._replace(command="") if saved and own.command == "check" else own for own in checks.ranked]
+    flagged = checks.verdicts[checks.verdicts.flagged]
+    return sections(
+        _advice(
+            (own for own in ranked if own.leads),
+            checks.folder,
+            "What could move a quoted number, most important first:",
+        ),
+        _advice((own for own in ranked if not own.leads), checks.folder, "Findings of less consequence:"),
+        paragraphs([checks.overview]),
+        paragraphs((f"{row.group}: {row.verdict}." for row in flagged.itertuples()), "- "),
+        _prior_finding(checks) if saved else "",
+    )
+
+
+def _dic(table: pd.DataFrame) -> str:
+    rows = ranking.dic_table(table)
+    return f"{paragraphs([ranking.ABOUT_DIC])}\n\n{text_table(rows)}" if len(rows) else ""
 
 
 def comparison_summary(table: pd.DataFrame) -> str:
-    return sections(text_table(wording.comparison_table(table)), paragraphs(wording.comparison_notes(table)))
+    return sections(text_table(ranking.ranking_table(table)), paragraphs(ranking.ranking_notes(table)), _dic(table))
+
+
+def study_summary(study: "Study") -> str:
+    effects = [] if study.best == "original" else wording.leading_effects(study.fits[study.effects_from], 8)
+    return sections(
+        paragraphs(ranking.choice_sentences(study)), paragraphs(effects, "- "), comparison_summary(study.comparison)
+    )
 
 
 def experiment_summary(table: pd.DataFrame) -> str:

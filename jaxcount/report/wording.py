@@ -7,15 +7,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from jaxcount.errors import counted
+from jaxcount.analysis.sizes.trust import leans_on_few
+from jaxcount.errors import counted, in_words
 from jaxcount.numerals import number, people, percent
 
 if TYPE_CHECKING:
     from jaxcount.result import Fit
 
+_PICKED = (
+    "This model's terms were picked on these answers, so its intervals are too narrow. Quote effects from the study's "
+    "own report, which takes them from shrinkage or full."
+)
+
 
 def span(low: float, high: float, show: Any = number) -> str:
-    return f"{show(low)} to {show(high)}" if math.isfinite(low) and math.isfinite(high) else ""
+    if low is None or high is None or not (math.isfinite(low) and math.isfinite(high)):
+        return ""
+    return f"{show(low)} to {show(high)}"
+
+
+def interval(low: float, high: float, show: Any) -> str:
+    return f"under {show(high)}" if low == 0 and high > 0 else span(low, high, show)
 
 
 def _estimate_columns(groups: pd.DataFrame) -> dict[str, Any]:
@@ -24,23 +36,22 @@ def _estimate_columns(groups: pd.DataFrame) -> dict[str, Any]:
     name, sampling, show = ("size", "sampling", people) if sized else ("prevalence", "prevalence_sampling", percent)
     estimated, limited = groups[name].notna(), groups[f"{sampling}_high"].notna()
 
-    def interval(low: str, high: str, lacking: str = "") -> list[str]:
-        texts = [
-            f"under {show(upper)}" if lower == 0 and upper > 0 else span(lower, upper, show)
-            for lower, upper in zip(groups[low], groups[high], strict=True)
-        ]
-        return [text or lacking * shown for text, shown in zip(texts, estimated | limited, strict=True)]
+    def intervals(low: str, high: str) -> list[str]:
+        return list(map(interval, groups[low], groups[high], repeat(show)))
 
     lacking = np.where(limited & (groups.n_positive == 0), "none reported", "no estimate")
     columns = {name.capitalize(): groups[name].map(show).where(estimated, lacking)}
     if f"{name}_low_80" in groups:  # a folder of format 1 has none
-        columns["80% interval"] = interval(f"{name}_low_80", f"{name}_high_80")
+        columns["80% interval"] = intervals(f"{name}_low_80", f"{name}_high_80")
     known = groups.known_size.map(lambda size: f"{size:,.0f}" if size > 0 else "")
-    return columns | {
-        "95% interval": interval(f"{name}_low", f"{name}_high", "not measurable"),
-        "Sampling error only": interval(f"{sampling}_low", f"{sampling}_high"),
+    columns |= {
+        "95% interval": intervals(f"{name}_low", f"{name}_high"),
+        "Sampling error only": intervals(f"{sampling}_low", f"{sampling}_high"),
         "Known": known if sized else groups.known_share.map(percent),
     }
+    if not (groups[f"{name}_low"] > 0).any() and not any(columns.get("80% interval", ())):
+        del columns["95% interval"]  # at most it repeats the sampling limits of groups that nobody reports
+    return {title: texts for title, texts in columns.items() if any(texts)}
 
 
 def _marks(groups: pd.DataFrame) -> dict[str, pd.Series]:
@@ -48,7 +59,11 @@ def _marks(groups: pd.DataFrame) -> dict[str, pd.Series]:
     reported = groups.n_positive > 0
     return {
         "* Rests on fewer than five positive answers.": groups.few_answers & reported,
-        "† Smaller, larger or far more bunched than every known group.": groups.get("outside_known", False) & reported,
+        "† Smaller, larger or far more bunched than every group that sets the scale.": groups.get(
+            "outside_known", False
+        )
+        & reported,
+        "‡ Falls by over a quarter without the three respondents who report most.": leans_on_few(groups),
     }
 
 
@@ -71,7 +86,7 @@ def size_table(groups: pd.DataFrame) -> pd.DataFrame:
         table["Share of ties"] = groups.tie_share.map(percent)
         if "tie_share_low" in groups:
             table["95% interval"] = list(map(span, groups.tie_share_low, groups.tie_share_high, repeat(percent)))
-    if "overdispersion" in groups and (groups.overdispersion != 1).any():
+    if "overdispersion" in groups and (groups.overdispersion > 1).any():
         table["Overdispersion"] = groups.overdispersion.map(number).where(groups.n_positive > 0, "")
     return table
 
@@ -91,18 +106,27 @@ def degrees_table(degrees: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def degree_sentence(fit: "Fit") -> str:
+def is_poststratified(fit: "Fit") -> bool:
+    """Format 1, which has no `degrees`, made no use of the domains' populations."""
+    return fit.degrees is not None and fit.problem.domains is not None and fit.problem.domains.cover_nation
+
+
+def degree_quartiles(fit: "Fit") -> tuple[bool, pd.Series]:
+    """Whether they are weighted, and the three."""
     if fit.degrees is None:
-        weighted, (low, middle, high) = False, fit.respondents.degree.quantile([0.25, 0.5, 0.75])
-    else:
-        weighted, (low, middle, high) = fit.facts["weighted"], fit.degrees.loc[0, ["q25", "median", "q75"]]
+        return False, fit.respondents.degree.quantile([0.25, 0.5, 0.75])
+    return fit.survey.is_weighted, fit.degrees.loc[0, ["q25", "median", "q75"]]
+
+
+def degree_sentence(fit: "Fit") -> str:
+    weighted, (low, middle, high) = degree_quartiles(fit)
     if fit.facts["relative_degrees"]:
         return (
             f"Degrees are relative{fit.problem.scale.measured_on}: the middle half of "
             f"{'the population' if weighted else 'respondents'} lie between {number(low)} and {number(high)}."
         )
     mean = fit.facts["mean_degree"]
-    whose = "People in the population" if fit.facts["weighted"] else "Respondents"
+    whose = "People in the population" if fit.survey.is_weighted else "Respondents"
     return (
         f"{whose} know {number(mean['median'])} people "
         f"on average (sampling interval {span(mean['low'], mean['high'])}). The median "
@@ -123,44 +147,54 @@ def hold_out_sentence(fit: "Fit") -> str:
     )
 
 
-def leading_effects(effects: pd.DataFrame, most: int) -> list[str]:
-    """The clearest effects, those on the degree first."""
-    clear = effects[effects.excludes_zero & effects.in_model]
-    clarity = (clear.effect / (clear.effect_high - clear.effect_low)).abs()
-    return clear.assign(order=-clarity).sort_values(["kind", "order"]).in_words.head(most).tolist()
+def scale_sentence(fit: "Fit") -> str:
+    """Why some known sizes do not set the scale."""
+    groups = fit.groups
+    idle = groups.known_share.notna() & ~groups.sets_scale
+    if fit.facts["relative_degrees"] or not idle.any():
+        return ""
+    members = groups.label[groups.sets_scale]
+    named = f" ({in_words(members)})" if len(members) <= 6 else ""
+    why = "The config leaves the others out."
+    if fit.config.scaling.groups is None:
+        why = "The others are each 5% of the population or more, too many for people to count those they know."
+    return f"Of the {groups.known_share.notna().sum()} known sizes, {len(members)} set the scale{named}. {why}"
 
 
-def comparison_table(table: pd.DataFrame) -> pd.DataFrame:
-    def with_error(value: pd.Series, error: pd.Series) -> list[str]:
-        return [f"{x:,.0f} ± {e:,.0f}" if math.isfinite(x) else "" for x, e in zip(value, error, strict=True)]
+def _largest_first(effects: pd.DataFrame) -> pd.DataFrame:
+    """Main effects before interactions, and those on the degree before those on groups."""
+    size = np.log(effects.contrast).abs()
+    return effects.assign(order=-size).sort_values(["interaction", "kind", "order"], kind="stable")
 
-    columns = {
-        "Model": table.model + np.where(table.optimistic, " †", ""),
-        "Rank": table["rank"],
-        "Score behind the best": with_error(table.elpd_diff.abs(), table.elpd_diff_se),
-        "Relative DIC": with_error(table.dic_relative, table.dic_mcse),
-        "DIC rank": table.dic_rank.map(lambda rank: f"{rank:.0f}" if rank > 0 else ""),
-        "With 2 pD": with_error(table.dic_2pd_relative, table.dic_2pd_mcse),
+
+def leading_effects(fit: "Fit", most: int) -> list[str]:
+    if fit.problem.picked and len(fit.contrasts):
+        return [_PICKED]
+    clear = _largest_first(fit.contrasts[fit.contrasts.clear]).in_words.tolist()
+    if len(clear) <= most:
+        return clear
+    return [*clear[:most], f"These are {most} of {len(clear)} clear effects. The report and effects.csv have them all."]
+
+
+def effects_in_words(fit: "Fit") -> dict[str, Any] | None:
+    """Every effect on the degree, and every clear one on a group."""
+    effects = _largest_first(fit.contrasts[fit.contrasts.in_model & fit.contrasts.contrast.notna()])
+    if effects.empty or fit.problem.picked:
+        return None if effects.empty else {"overview": _PICKED, "lists": {}}
+    clear, on_degree = effects.clear, effects.kind == "degree"
+    overview = (
+        f"The model estimates {counted(len(effects), 'effect')}. For {clear.sum():,} the 95% interval excludes 1, "
+        "which is called clear here. They are unweighted, and show who knows whom but not why. The largest come first."
+    )
+    if len(effects) >= 20 and not fit.config.model.shrinkage:
+        overview += f" Were there no real effect, about {len(effects) / 20:.0f} would be clear by chance."
+    lists = {
+        "Clear effects on network size": clear & on_degree & ~effects.interaction,
+        "Clear effects on groups": clear & ~on_degree & ~effects.interaction,
+        "Clear interactions": clear & effects.interaction,
+        "Effects on network size that are not clear": ~clear & on_degree,
     }
-    return pd.DataFrame(columns | ({"Terms": table.terms} if "terms" in table else {}))
-
-
-def comparison_notes(table: pd.DataFrame) -> list[str]:
-    ranked = table.sort_values("rank")
-    best, rest = ranked.iloc[0], ranked.iloc[1:]
-    how = "refitting on folds of the answers" if best.elpd_method == "k_fold" else "leaving out one answer at a time"
-    notes = [f"{best.model} predicts best, by the log score from {how}."]
-    if len(close := rest.model[rest.elpd_diff.abs() < 2 * rest.elpd_diff_se]):
-        notes.append(f"Within two standard errors of it: {', '.join(close)}.")
-    if table.optimistic.any():
-        notes.append(
-            "† Optimistic: its terms were picked on the answers that score it. `select` with "
-            "selection.folds repeats the picking in each fold."
-        )
-    if not table.reliable.all():
-        notes.append(
-            f"Leave-one-out is unreliable for {', '.join(table.model[~table.reliable])}. Score by folds instead."
-        )
-    if not table.converged.all():
-        notes.append(f"Not converged: {', '.join(table.model[~table.converged])}.")
-    return notes
+    return {
+        "overview": overview,
+        "lists": {name: effects.in_words[rows].tolist() for name, rows in lists.items() if rows.any()},
+    }

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,8 @@ from jaxcount.sampling.samplers import GibbsSampler, Sampler
 from jaxcount.stopwatch import Stopwatch
 
 _TRACKED, _ALWAYS_WHOLE = 2000, 5000
-# R-hat under 1.01 on thousands of degrees takes about this many draws in all, and this many in each chain.
-_USUAL_DRAWS, _FEWEST_PER_CHAIN = 4000, 500
+# R-hat under 1.01 on thousands of degrees takes about this many draws in all. Further chains shorten none.
+USUAL_DRAWS, _MOST_CHAINS_SHARING = 4000, 8
 
 
 class Samples(NamedTuple):
@@ -35,10 +35,22 @@ class Samples(NamedTuple):
     counts: dict[str, np.ndarray]
 
 
+class Visit(NamedTuple):
+    """A look at the Gibbs chains as they run, for state that the draws do not keep."""
+
+    sweeps: int  # between looks, at most
+    look: Callable[[Draws, Any], None]  # given each chain's present draw, and its latent effects
+
+
 def make_sampler(
-    model: Model, answers: Answers, config: SamplerConfig, placement: Placement, watch: Stopwatch
+    model: Model,
+    answers: Answers,
+    config: SamplerConfig,
+    placement: Placement,
+    watch: Stopwatch,
+    start: Draws | None = None,
 ) -> Sampler:
-    n, draws = len(answers.low), config.draws or _first_goal(config)
+    n, draws = len(answers.low), config.draws or _first_goal(config, USUAL_DRAWS)
     streaming = n > _ALWAYS_WHOLE and n * draws * config.chains * placement.dtype().itemsize > config.memory_mb * 1e6
     tracked = evenly_spaced(n, _TRACKED if streaming else n)
     kind: type[Sampler]
@@ -50,26 +62,31 @@ def make_sampler(
         slow = n * config.chains > 100_000 or (model.family.work > 1 and n > 500)
         kind, length = GibbsSampler, 25 if slow else 125
     plan = Plan(length, streaming, placement.split is not None)
-    return kind(with_room(model), answers, config, placement, plan, tracked, watch)
+    return kind(with_room(model), answers, config, placement, plan, tracked, watch, start)
 
 
-def _first_goal(config: SamplerConfig) -> int:
-    return max(math.ceil(_USUAL_DRAWS / config.chains), _FEWEST_PER_CHAIN)
+def _first_goal(config: SamplerConfig, draws: int) -> int:
+    return math.ceil(draws / min(config.chains, _MOST_CHAINS_SHARING))
 
 
 def sample(
-    sampler: Sampler, shortfall: Callable[[Samples, bool], float], show: Show, checkpoint: Checkpoint | None = None
+    sampler: Sampler,
+    shortfall: Callable[[Samples, bool], float],
+    show: Show,
+    checkpoint: Checkpoint | None = None,
+    first_draws: int = USUAL_DRAWS,
+    visit: Visit | None = None,
 ) -> Samples:
     """Run to the configured length, or until `shortfall`, the factor by which the draws fall short, is at most 1.
 
-    `shortfall` is also told whether the run ends here in any case.
+    `shortfall` is also told whether the run ends here in any case. It is first asked after `first_draws` in all.
     """
     config, watch, n = sampler.config, sampler.watch, len(sampler.answers.low)
     cap = config.draws or config.max_sweeps or sampler.usual_max_sweeps
     most_snapshots = max(config.memory_mb * 1e6 / (n * config.chains * sampler.placement.dtype().itemsize), 10)
     show("Compiling", 0, 0)
     with watch.stage("warmup"):
-        history = History(sampler.begin(), goal=min(config.draws or _first_goal(config), cap))
+        history = History(sampler.begin(), goal=min(config.draws or _first_goal(config, first_draws), cap))
     if checkpoint is not None:
         history = checkpoint.load(history)
 
@@ -86,9 +103,13 @@ def sample(
                 with watch.stage("sampling"):
                     if history.latest is None:
                         history = history._replace(latest=sampler.advance(history.carry, 0, 0).log_degree)
-                    count = min(sampler.plan.length, history.goal - done)
+                    count = min(sampler.plan.length, history.goal - done, visit.sweeps if visit else cap)
                     step = sampler.advance(history.carry, history.sweeps, count)
                     history = history.after(step, count, len(sampler.tracked), config.draws is not None, most_snapshots)
+                    if visit is not None:
+                        latest = unpack(sampler.model, step.chunk.packed[:, count - 1 : count])
+                        draws = {name: values[:, 0] for name, values in latest.items()}
+                        visit.look(draws | {"log_degree": step.log_degree[:, :n]}, step.carry[0].latent)
             else:
                 show("Checking convergence", done, history.goal)
                 with watch.stage("diagnostics"):

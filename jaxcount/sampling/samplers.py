@@ -10,11 +10,10 @@ from jax import Array
 from jaxcount.config.schema import SamplerConfig
 from jaxcount.model.answers import Answers
 from jaxcount.model.density import Model, Parameters
-from jaxcount.progress import Show, silent
 from jaxcount.sampling import gibbs, start, warmup
 from jaxcount.sampling.devices import Placement, in_threads
 from jaxcount.sampling.programs import program
-from jaxcount.sampling.recording import Chunk, Clock, Plan, run_chunk
+from jaxcount.sampling.recording import Chunk, Clock, Draws, Plan, run_chunk
 from jaxcount.sampling.state import Feedback, Options, Tuning, no_feedback, state_at
 from jaxcount.stopwatch import Stopwatch
 
@@ -45,9 +44,11 @@ class Sampler:
         plan: Plan,
         tracked: np.ndarray,
         watch: Stopwatch,
+        origin: Draws | None = None,
     ) -> None:
+        """`origin` holds a draw of an earlier fit for each chain to start from."""
         self.model, self.answers, self.config, self.placement = model, answers, config, placement
-        self.plan, self.tracked, self.watch = plan, tracked, watch
+        self.plan, self.tracked, self.watch, self.origin = plan, tracked, watch, origin
         self.warmup = self.usual_warmup if config.warmup is None else config.warmup
         self.rows = len(model.table.real_respondent)
         self.chain_numbers = np.arange(config.chains, dtype=np.int32)
@@ -64,11 +65,10 @@ class Sampler:
     def advance(self, carry: Any, first: int, count: int) -> Step:
         raise NotImplementedError
 
-    def warmed_up(self, show: Show = silent) -> Any:
+    def warmed_up(self) -> Any:
         """The carry after all of warm-up."""
         carry, done = self.begin(), 0
         while done < self.warmup:
-            show("Warming up", done, self.warmup)
             step, count = self.warm_up(carry, done)
             carry, done = step.carry, done + count
         return carry
@@ -85,7 +85,8 @@ class Sampler:
         with self.watch.stage("compile"):
             find_start = in_threads(lambda job: job(), jobs)[0]
         found = jax.device_get(find_start(*inputs))
-        return found, self.spread(found)
+        states = self.spread(found)
+        return found, states if self.origin is None else start.at_draws(self.model, states, self.origin)
 
     def spread(self, found: start.Start) -> Parameters:
         generators = (np.random.default_rng([self.config.seed, chain]) for chain in range(self.config.chains))

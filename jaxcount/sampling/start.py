@@ -1,6 +1,6 @@
 """Where the chains begin: moment estimates, improved by a short optimisation, then spread out."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +9,11 @@ from jax import Array
 
 from jaxcount.model import density
 from jaxcount.model.answers import Answers
-from jaxcount.model.density import DISPERSION, RATE, Model, Parameters, Shrinkage
+from jaxcount.model.density import DISPERSION, EFFECTS, RATE, Model, Parameters, Shrinkage
 from jaxcount.model.layout import padded, with_dtype
 from jaxcount.model.special import HIGHEST
+from jaxcount.sampling.programs import call
+from jaxcount.sampling.recording import Draws
 
 _STEPS = 16
 
@@ -173,3 +175,30 @@ def spread_out(generator: np.random.Generator, model: Model, start: Start) -> Pa
         normal=generator.standard_normal(p.latent.normal.shape) / np.sqrt(1 + 4 * np.asarray(model.table.ties))
     )
     return with_dtype(p._replace(log_degree=log_degree, groups=groups, latent=latent), p.groups.dtype)
+
+
+def at_draws(model: Model, states: Parameters, draws: Draws) -> Parameters:
+    """Each chain's state moved to a draw of an earlier fit. Draws hold no shrinkage scales or latent effects."""
+    n, k = draws["log_degree"].shape[1], draws["level"].shape[1]
+    log_degree, groups = np.array(states.log_degree), np.array(states.groups)
+    log_degree[:, :n] = draws["log_degree"]
+    if model.table.floor is not None:  # a saved degree may have been rounded to its bound
+        log_degree = np.maximum(log_degree, np.log(1.001 * model.table.floor + 1e-3))
+    groups[:, :k, RATE] = draws["log_rate"]
+    if model.family.has_dispersion:
+        dispersion = np.pad(draws["dispersion"], ((0, 0), (0, groups.shape[1] - k)), "edge").astype(groups.dtype)
+        coordinate = call(density.coordinate_of, (), model, dispersion, hasty=True)
+        groups[..., DISPERSION] = np.where(np.isfinite(coordinate), coordinate, groups[..., DISPERSION])
+    if groups[..., EFFECTS].size:
+        groups[:, :k, EFFECTS] = draws["group_effect"] * model.free[:k, EFFECTS]
+    moved: dict[str, Any] = {
+        "log_degree": log_degree,
+        "groups": groups,
+        "degree_effect": draws["degree_effect"] * model.degree_terms,
+        "mu_degree": draws["mu_degree"],
+        "mu_level": draws["mu_level"],
+        "log_sigma_level": np.log(draws["sigma_level"]),
+    }
+    if model.family.degrees_vary:
+        moved["log_sigma_degree"] = np.log(draws["sigma_degree"])
+    return with_dtype(states._replace(**moved), groups.dtype)

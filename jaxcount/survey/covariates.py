@@ -18,10 +18,8 @@ _CODES = sorted({8, 9, -1, -2, -7, -8, -9, *CODES, *(-code for code in CODES)})
 _EXACT_FLOATS = 2**53
 
 
-def read_covariate(sheet: Sheet, position: int, config: CovariateConfig, name: str = "") -> pd.Series:
-    """Floats, or categories with the reference level first. `name` is the column as the config spells it."""
-    column = sheet.column(position)
-    name = name or column.name
+def recoded(column: Column, config: CovariateConfig) -> tuple[list[Any], list[str]]:
+    """Each distinct value after recodes and missing codes, and as it is shown. A missing one is shown as empty."""
     missing = {value_key(code) for code in config.missing_codes}
     recode = {value_key(old): new for old, new in config.recode.items()}
     raw, shown = list(column.values), column.shown()
@@ -31,6 +29,14 @@ def read_covariate(sheet: Sheet, position: int, config: CovariateConfig, name: s
             raw[index], shown[index] = replacements[0], as_text(replacements[0])
         if missing.intersection(keys) or (not isinstance(raw[index], float) and is_no_value(shown[index])):
             raw[index], shown[index] = None, ""
+    return raw, shown
+
+
+def read_covariate(sheet: Sheet, position: int, config: CovariateConfig, name: str = "") -> pd.Series:
+    """Floats, or categories with the reference level first. `name` is the column as the config spells it."""
+    column = sheet.column(position)
+    name = name or column.name
+    raw, shown = recoded(column, config)
     given = np.array([text != "" for text in shown])
     labelled = np.array([value in column.labels for value in raw]) & given
 

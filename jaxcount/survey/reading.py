@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxcount.config.loading import validate
+from jaxcount.config.loading import validate, with_absolute_paths
 from jaxcount.config.schema import Coding, CovariateConfig, GroupConfig, SurveyConfig
 from jaxcount.errors import InputError, counted, listing
 from jaxcount.model.answers import Answers
@@ -38,7 +38,8 @@ def survey_from(frame: pd.DataFrame | None, groups: Any, settings: dict[str, Any
     if frame is not None and frame.index.name and frame.index.name not in frame.columns:
         config = config.model_copy(update={"id": config.id or str(frame.index.name)})
         frame = frame.reset_index()
-    return read_survey(config, frame, table)
+    survey = read_survey(config, frame, table)
+    return replace(survey, config=with_absolute_paths(config, Path()))
 
 
 def read_survey(

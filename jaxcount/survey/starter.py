@@ -19,17 +19,10 @@ from jaxcount.survey.formats import read_sheet
 from jaxcount.survey.misreads.questions import Question, Unsettled
 from jaxcount.survey.misreads.summaries import labelled_among_ids
 from jaxcount.survey.reading import survey_in
+from jaxcount.survey.roles import ROLES
 from jaxcount.survey.sheet import Sheet
 from jaxcount.survey.text import folded, is_no_value, yaml_text
 
-_ROLES = {
-    "id": r".*id|id.*|respondent|serial|folio|case(no)?",
-    "weight": (
-        r"(.*[ _.]|ind|hh|p|samp\w*|final)?(weights?|wgt|wt)([ _.\d].*)?|wt(ss|pan|fin).*|(.*[ _.])?pond.*|fexp.*"
-    ),
-    "stratum": r".*strat(um|a|o)?([ _.].*)?",
-    "cluster": r".*(cluster|psu|conglomerado|segmento).*|upm",
-}
 # The whole name, since `sex_workers` is a group.
 _TRAIT = (
     r"(([a-z]{1,2}\d*|num|resp)[ _.])?(sex[oe]?|gender|age|edad|idade|alter|educ\w*|income|race|ethnic\w*|region|urban|"
@@ -57,7 +50,7 @@ def _role_fault(sheet: Sheet, role: str, position: int) -> str:
 def _roles(sheet: Sheet) -> tuple[dict[str, int], list[str]]:
     """The id and the design, with comments on those that were passed over."""
     roles, comments = dict[str, int](), []
-    for role, pattern in _ROLES.items():
+    for role, pattern in ROLES.items():
         named = [
             at
             for at, name in enumerate(sheet.names)
@@ -85,7 +78,7 @@ def _battery(sheet: Sheet, roles: dict[str, int]) -> Battery:
 
 def _one_wave(sheet: Sheet) -> dict[str, str]:
     """For a panel with a row per respondent and wave, the wave with the most positive answers."""
-    for position in (at for at, name in enumerate(sheet.names) if re.fullmatch(_ROLES["id"], folded(name))):
+    for position in (at for at, name in enumerate(sheet.names) if re.fullmatch(ROLES["id"], folded(name))):
         ids = rows.stripped(sheet, position)
         if ids.is_unique:
             break

@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 
 from jaxcount.config.schema import CovariateConfig, SurveyConfig
-from jaxcount.errors import InputError, nearest
+from jaxcount.errors import InputError, NotKept, nearest
 from jaxcount.model.answers import Answers
+from jaxcount.privacy import FEWEST_RESPONDENTS, WITHHELD_ID
 from jaxcount.survey.answers import written
 from jaxcount.survey.covariates import read_covariate
 from jaxcount.survey.sheet import Sheet
+from jaxcount.survey.text import name_key, read_numbers
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,6 +33,9 @@ class Survey:
     replicate_weights: np.ndarray | None = None  # respondents × replicates
     notes: tuple[str, ...] = ()
     sheet: Sheet | None = None  # where further covariates can be read from
+    # What a saved run recalls of the sheet.
+    saved_columns: tuple[str, ...] = ()
+    saved_labels: dict[str, dict[Any, str]] = field(default_factory=dict)
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, groups: Any, **settings: Any) -> "Survey":
@@ -61,26 +66,84 @@ class Survey:
             return np.maximum(self.replicate_weights.mean(1), 0)
         return np.ones(len(self.ids))
 
+    @cached_property
+    def asked_enough(self) -> np.ndarray:
+        """The groups about which enough respondents answered for anything to be shared."""
+        return self.answers.answered.sum(0) >= FEWEST_RESPONDENTS
+
     @property
-    def known_shares(self) -> np.ndarray:
-        return self.groups.known_share.to_numpy(float)
+    def is_weighted(self) -> bool:
+        return "weight" in self.design or self.replicate_weights is not None
 
     @property
     def has_design(self) -> bool:
         return bool(len(self.design.columns)) or self.replicate_weights is not None
 
+    def column_names(self) -> list[str]:
+        """Of the table that it was read from, as far as they are known."""
+        columns = self.saved_columns if self.sheet is None else self.sheet.names
+        return list(
+            dict.fromkeys([*columns, self.config.id or "id", *self.groups.index, *self.covariates, *self.traits])
+        )
+
+    def labels_of(self, name: str) -> dict[Any, str]:
+        """A covariate's value labels."""
+        if self.sheet is None or not (places := self.sheet.matches(name)):
+            return self.saved_labels.get(name, {})
+        return self.sheet.labels.get(places[0], {})
+
+    @cached_property
+    def trait_terms(self) -> dict[str, str]:
+        """For each trait that is not a covariate, the name by which a model can take it just as it is kept."""
+        taken, terms = set(map(name_key, self.covariates)), {}
+        for name, trait in self.traits.items():
+            if name_key(name) in taken:
+                continue
+            if trait.dtype != "category":
+                terms[name] = f"{name}_decile"
+            elif np.isnan(read_numbers(list(trait.cat.categories), False)[0]).all():
+                terms[name] = name
+            else:  # under its own name it would be read as a number
+                terms[name] = f"{name}_category"
+        return {name: term for name, term in terms.items() if name_key(term) not in taken}
+
+    def _trait_for(self, term: str) -> pd.Series | None:
+        return next(
+            (self.traits[name] for name, own in self.trait_terms.items() if name_key(own) == name_key(term)), None
+        )
+
+    @property
+    def can_be_read_again(self) -> bool:
+        groups = self.config.groups
+        files = [self.config.file, *[groups] * isinstance(groups, str)]
+        there = all(isinstance(file, str) and Path(file).is_file() for file in files)
+        return there and groups is not None and WITHHELD_ID not in self.config.exclude
+
+    def _in_sheet(self, name: str) -> bool:
+        return self.sheet is not None and bool(self.sheet.matches(name))
+
     def has_column(self, name: str) -> bool:
-        return name in self.covariates or (self.sheet is not None and bool(self.sheet.matches(name)))
+        return name in self.covariates or self._in_sheet(name) or self._trait_for(name) is not None
+
+    def covariate_config(self, name: str) -> tuple[str, CovariateConfig]:
+        """A column's name as `survey.covariates` spells it, and its settings there."""
+        if self.sheet is not None and (places := self.sheet.matches(name)):
+            spellings = [own for own in self.config.covariates if self.sheet.matches(own) == places]
+        else:
+            spellings = [own for own in self.config.covariates if name_key(own) == name_key(name)]
+        own = name if name in spellings or not spellings else spellings[0]
+        return own, self.config.covariates.get(own, CovariateConfig())
 
     def covariate(self, name: str, wanted_for: str) -> pd.Series:
         if name in self.covariates:
             return self.covariates[name]
+        if not self._in_sheet(name) and (trait := self._trait_for(name)) is not None:
+            return trait
         if self.sheet is None:
             advice = nearest(name, self.covariates)
-            raise InputError(f'{wanted_for}: "{name}" was not kept with this run; read the survey file again. {advice}')
-        position = self.sheet.find(name, wanted_for)
-        own = next((own for own in self.config.covariates if self.sheet.matches(own) == [position]), name)
-        values = read_covariate(self.sheet, position, self.config.covariates.get(own, CovariateConfig()), own)
+            raise NotKept(f'{wanted_for}: "{name}" was not kept with this run; read the survey file again. {advice}')
+        own, config = self.covariate_config(name)
+        values = read_covariate(self.sheet, self.sheet.find(name, wanted_for), config, own)
         if values.dtype == "category" and (garbled := [level for level in values.cat.categories if "\ufffd" in level]):
             raise InputError(
                 f'{self.sheet.source}, column "{values.name}": "{garbled[0]}" is in another encoding. Add, say, '

@@ -1,48 +1,37 @@
-"""From covariate terms such as `sex:age` or `log(income)` to centred columns. Terms are parsed, never evaluated."""
+"""From a model's terms to centred columns."""
 
 import itertools
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jaxcount.config.schema import ModelConfig
-from jaxcount.errors import InputError, counted, listing, nearest
+from jaxcount.errors import InputError, counted, listing
 from jaxcount.survey import limits
+from jaxcount.survey.formula import TRANSFORMS, Factor, Term, parse_terms, term_name
 from jaxcount.survey.groups import group_position
 from jaxcount.survey.survey import Survey
-from jaxcount.survey.text import as_text, name_key, value_key
-
-_TRANSFORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "log": np.log,
-    "log1p": np.log1p,
-    "log2": np.log2,
-    "log10": np.log10,
-    "sqrt": np.sqrt,
-    "square": np.square,
-}
-_SPLINES = ("spline", "bs", "ns", "cr")
-_CALL = re.compile(r"(\w+)\(\s*(.+?)\s*(?:,\s*(?:(?:df|degree)\s*=\s*)?(\d+)\s*)?\)")
-Columns = dict[str, np.ndarray]
+from jaxcount.survey.text import as_text, name_key
 
 
-class Factor(NamedTuple):
-    """One column of the survey, and how it enters a term."""
+class Part(NamedTuple):
+    """One factor's share in a column, which is the product of its parts."""
 
-    column: str
-    function: str = ""
-    size: int = 0
-
-    def __str__(self) -> str:
-        if not self.function or self.function == "C":
-            return self.column
-        return f"{self.function}({self.column}{f', {self.size}' if self.size else ''})"
+    factor: Factor
+    name: str
+    level: Any = None  # of a category
+    whole: bool = False  # every level has a column, so this one is not measured against a reference
 
 
-Term = tuple[Factor, ...]
+Columns = dict[tuple[Part, ...], np.ndarray]
+
+
+def _name(parts: tuple[Part, ...]) -> str:
+    return ":".join(part.name for part in parts)
 
 
 @dataclass(frozen=True)
@@ -51,6 +40,7 @@ class Design:
 
     names: list[str]
     terms: list[str]  # of each column
+    parts: list[tuple[Part, ...]]
     x: np.ndarray  # centred and scaled
     centre: np.ndarray
     scale: np.ndarray
@@ -62,17 +52,45 @@ class Design:
     coding: str
     notes: list[str]
 
-    def encode(self, values: Mapping[str, object] | pd.DataFrame) -> np.ndarray:
-        """Rows like those of `x` for new respondents. A trait that is left out takes its average."""
-        frame = values if isinstance(values, pd.DataFrame) else pd.DataFrame([values])
-        if not isinstance(values, pd.DataFrame) and (unknown := [name for name in values if name not in self.sources]):
-            raise InputError(f'"{unknown[0]}" is not a covariate of this model. {nearest(unknown[0], self.sources)}')
-        new = {name: _like(seen, frame.get(name), len(frame)) for name, seen in self.sources.items()}
+    @cached_property
+    def used(self) -> np.ndarray:
+        """The columns that are not idle."""
+        return self.degree_terms | (False if self.group_terms is None else self.group_terms.any(0))
+
+    def sources_for(self, *owners: int | None) -> list[str]:
+        """The covariates of these groups' parts of the model. None stands for the degree."""
+        used = self.degree_terms & (None in owners)
+        if self.group_terms is not None:
+            used = used | self.group_terms[[owner for owner in owners if owner is not None]].any(0)
+        return list(dict.fromkeys(part.factor.column for column in np.flatnonzero(used) for part in self.parts[column]))
+
+    @cached_property
+    def _two_valued(self) -> set[str]:
+        return {name for name, values in self.sources.items() if values.nunique() == 2}
+
+    def has_levels(self, part: Part) -> bool:
+        """A number with two values is a category in all but name."""
+        return part.level is not None or part.factor.column in self._two_valued
+
+    def encode(self, profiles: pd.DataFrame) -> np.ndarray:
+        """Rows like those of `x` for new respondents, with values as in `sources`. One left out takes its average."""
+        profiles = profiles.reindex(columns=list(self.sources))
+        new = {name: profiles[name].astype(seen.dtype) for name, seen in self.sources.items()}
         columns: Columns = {}
         for term in self.parsed:
-            columns |= _term_columns(term, self.parsed, self.sources, new, self.coding, fill=True)
-        raw = np.array([columns[name] for name in self.names]).reshape(len(self.names), len(frame)).T
+            columns |= _term_columns(term, self.parsed, self.sources, new, self.coding, self._averages)
+        raw = np.array([columns[parts] for parts in self.parts]).reshape(len(self.names), len(profiles)).T
         return (raw - self.centre) / self.scale
+
+    @cached_property
+    def _averages(self) -> dict[Part, float]:
+        averages: dict[Part, float] = {}
+        for term in self.parsed:
+            for factor in term:
+                seen, whole = self.sources[factor.column], _takes_all_levels(factor, term, self.parsed)
+                columns = _factor_columns(factor, seen, seen, self.coding, whole)
+                averages |= {part: np.nanmean(values) for part, values in columns.items()}
+        return averages
 
 
 def build_design(survey: Survey, config: ModelConfig) -> Design:
@@ -89,14 +107,15 @@ def build_design(survey: Survey, config: ModelConfig) -> Design:
             own_columns[group_position(groups, name, f"model.cell_covariates.{label}")].append(column)
 
     shared = [*config.candidates, *config.degree_covariates, *itertools.chain(*by_group)]
-    parsed = {text: _parse(text, survey) for text in dict.fromkeys([*shared, *itertools.chain(*own_columns)])}
+    parsed = {text: parse_terms(text, survey) for text in dict.fromkeys([*shared, *itertools.chain(*own_columns)])}
     terms = list(dict.fromkeys(itertools.chain(*parsed.values())))
     sources = {name: _source(survey, name) for name in dict.fromkeys(f.column for term in terms for f in term)}
-    columns: Columns = {}
+    columns: dict[str, np.ndarray] = {}
     term_of: dict[str, Term] = {}
+    parts_of: dict[str, tuple[Part, ...]] = {}
     for term in terms:
-        made = _term_columns(term, terms, sources, sources, config.coding)
-        columns, term_of = columns | made, term_of | dict.fromkeys(made, term)
+        for parts, values in _term_columns(term, terms, sources, sources, config.coding).items():
+            columns[_name(parts)], term_of[_name(parts)], parts_of[_name(parts)] = values, term, parts
         limits.require_within(len(columns), limits.COVARIATE_COLUMNS, "covariate columns", "model")
 
     notes = [
@@ -105,7 +124,7 @@ def build_design(survey: Survey, config: ModelConfig) -> Design:
         if (gaps := int(values.isna().sum()))
     ]
     if constant := [name for name, values in columns.items() if len(np.unique(values[~np.isnan(values)])) < 2]:
-        notes.append(f"Left out, being the same for everyone: {listing(constant)}.")
+        notes.append(f"Left out, being the same for everyone: {_in_terms(constant, term_of)}.")
     if single := [name for name, values in sources.items() if values.dtype == "category" and values.nunique() < 2]:
         notes.append(f"Left out, being the same for everyone: {listing(single)}.")
     names = [name for name in columns if name not in constant]
@@ -125,11 +144,12 @@ def build_design(survey: Survey, config: ModelConfig) -> Design:
     )
     masks = _without_collinear(x.T @ x, wanted)
     if redundant := [name for name, lost in zip(names, (wanted & ~masks).any(0), strict=True) if lost]:
-        notes.append(f"Left out where other covariates already determine them: {listing(redundant)}.")
+        notes.append(f"Left out where other covariates already determine them: {_in_terms(redundant, term_of)}.")
     kept = masks.any(0) | mask(config.candidates)
     return Design(
         names=[name for name, keep in zip(names, kept, strict=True) if keep],
         terms=[term_name(term_of[name]) for name, keep in zip(names, kept, strict=True) if keep],
+        parts=[parts_of[name] for name, keep in zip(names, kept, strict=True) if keep],
         x=x[:, kept],
         centre=centre[kept],
         scale=scale[kept],
@@ -143,9 +163,10 @@ def build_design(survey: Survey, config: ModelConfig) -> Design:
     )
 
 
-def term_name(term: Term) -> str:
-    """Text that parses back to the term."""
-    return ":".join(f"C({factor.column})" if factor.function == "C" else str(factor) for factor in term)
+def _in_terms(names: Iterable[str], term_of: dict[str, Term]) -> str:
+    """Columns by their terms, since a level's name could point to one respondent."""
+    terms = {name: term_name(term_of[name]) for name in names}
+    return listing(dict.fromkeys(term if term == name else f"part of {term}" for name, term in terms.items()))
 
 
 def _without_collinear(gram: np.ndarray, masks: np.ndarray) -> np.ndarray:
@@ -161,30 +182,6 @@ def _without_collinear(gram: np.ndarray, masks: np.ndarray) -> np.ndarray:
     return distinct[back.ravel()]
 
 
-def _parse(text: str, survey: Survey) -> list[Term]:
-    """`a*b` is a, b and a:b."""
-    if survey.has_column(text):
-        return [(Factor(text),)]
-    parts = [tuple(_factor(word.strip(), survey) for word in part.split(":")) for part in text.split("*")]
-    limits.require_within(sum(map(len, parts)), 4, "columns in one term", f'the covariate "{text}"')
-    choices = (choice for size in range(len(parts)) for choice in itertools.combinations(parts, size + 1))
-    return [tuple(itertools.chain(*choice)) for choice in choices]
-
-
-def _factor(text: str, survey: Survey) -> Factor:
-    if survey.has_column(text) or not re.search(r"[()+^]|^$", text):
-        return Factor(text)
-    call = _CALL.fullmatch(text)
-    if call is None or call[1] not in (*_TRANSFORMS, *_SPLINES, "poly", "C") or not 1 <= int(call[3] or 1) <= 12:
-        raise InputError(
-            f'The covariate "{text[:60]}" is neither a column nor a term. Terms are a:b, a*b, C(a), poly(a, 2), '
-            f"spline(a, 4) with up to 12 columns, and {listing(_TRANSFORMS)} of a column."
-        )
-    if call[1] in _SPLINES:
-        return Factor(call[2], "spline", int(call[3] or 3))
-    return Factor(call[2], call[1], int(call[3] or 2) if call[1] == "poly" else 0)
-
-
 def _source(survey: Survey, name: str) -> pd.Series:
     values = survey.covariate(name, "a covariate in model")
     if values.isna().all():
@@ -196,18 +193,10 @@ def _source(survey: Survey, name: str) -> pd.Series:
     return values
 
 
-def _like(seen: pd.Series, given: pd.Series | None, count: int) -> pd.Series:
-    """New values of a covariate, typed like the survey's own."""
-    given = pd.Series([None] * count) if given is None else given
-    if seen.dtype != "category":
-        values = pd.to_numeric(given, errors="coerce").astype(float)
-    else:
-        levels = {value_key(level): level for level in seen.cat.categories}
-        values = given.astype(object).map(lambda value: levels.get(value_key(value))).astype(seen.dtype)
-    if (lost := values.isna() & given.notna()).any():
-        advice = nearest(given[lost].iloc[0], seen.cat.categories) if seen.dtype == "category" else "Give a number."
-        raise InputError(f'No respondent has {seen.name} "{given[lost].iloc[0]}". {advice}')
-    return values
+def _takes_all_levels(factor: Factor, term: Term, every: list[Term]) -> bool:
+    """As in R: without `age` itself in the model, `sex:age` has a slope for each sex."""
+    rest = set(term) - {factor}
+    return bool(rest) and rest not in map(set, every)
 
 
 def _term_columns(
@@ -216,59 +205,61 @@ def _term_columns(
     seen: dict[str, pd.Series],
     new: dict[str, pd.Series],
     coding: str,
-    fill: bool = False,
+    averages: dict[Part, float] | None = None,
 ) -> Columns:
-    columns: Columns = {"": np.array(1.0)}
+    columns: Columns = {(): np.array(1.0)}
     for factor in term:
-        # As in R: without `age` itself in the model, `sex:age` has a slope for each sex.
-        rest = set(term) - {factor}
-        all_levels = bool(rest) and rest not in map(set, every)
-        own = _factor_columns(factor, seen[factor.column], new[factor.column], coding, all_levels)
-        if fill:
-            usual = _factor_columns(factor, seen[factor.column], seen[factor.column], coding, all_levels)
-            own = {name: np.where(np.isnan(values), np.nanmean(usual[name]), values) for name, values in own.items()}
+        whole = _takes_all_levels(factor, term, every)
+        own = _factor_columns(factor, seen[factor.column], new[factor.column], coding, whole)
+        if averages is not None:
+            own = {part: np.where(np.isnan(values), averages[part], values) for part, values in own.items()}
         limits.require_within(len(columns) * len(own), limits.COVARIATE_COLUMNS, "covariate columns", term_name(term))
-        columns = {f"{a}:{b}" if a else b: x * y for a, x in columns.items() for b, y in own.items()}
+        columns = {(*parts, part): x * y for parts, x in columns.items() for part, y in own.items()}
     return columns
 
 
-def _factor_columns(factor: Factor, seen: pd.Series, new: pd.Series, coding: str, all_levels: bool) -> Columns:
+def _factor_columns(
+    factor: Factor, seen: pd.Series, new: pd.Series, coding: str, whole: bool
+) -> dict[Part, np.ndarray]:
     if factor.function == "C" and seen.dtype != "category":
         numbers = pd.CategoricalDtype(np.unique(seen.dropna()))
-        seen, new = (x.astype(numbers).cat.rename_categories(as_text) for x in (seen, new))
+        seen, new = seen.astype(numbers), new.astype(numbers)
     if seen.dtype == "category":
         if factor.function not in ("", "C"):
             advice = f"If it is a number, set `survey.covariates.{factor.column}.type: number`."
             raise InputError(f'The covariate "{factor}" needs numbers, and {factor.column} holds categories. {advice}')
-        return _category_columns(factor.column, seen, new, coding, all_levels)
+        return _category_columns(factor, seen, new, coding, whole)
     values = new.to_numpy(float)
     if factor.function == "spline":
-        return {f"{factor}[{i + 1}]": column for i, column in enumerate(_natural_spline(seen, values, factor.size))}
+        curves = _natural_spline(seen, values, factor.size)
+        return {Part(factor, f"{factor}[{number}]"): column for number, column in enumerate(curves, 1)}
     if factor.function == "poly":
         standard = (values - seen.mean()) / (seen.std() or 1)
-        return {f"{factor}[{power}]": standard**power for power in range(1, factor.size + 1)}
+        return {Part(factor, f"{factor}[{power}]"): standard**power for power in range(1, factor.size + 1)}
     with np.errstate(all="ignore"):
-        result = _TRANSFORMS[factor.function](values) if factor.function else values
+        result = TRANSFORMS[factor.function](values) if factor.function else values
     if (bad := ~np.isfinite(result) & ~np.isnan(values)).any():
         advice = f"Use log1p, or list the value under `survey.covariates.{factor.column}.missing_codes`."
         raise InputError(
             f'The covariate "{factor}" is not defined where {factor.column} is {values[bad][0]:g}. {advice}'
         )
-    return {str(factor): result}
+    return {Part(factor, str(factor)): result}
 
 
-def _category_columns(name: str, seen: pd.Series, new: pd.Series, coding: str, all_levels: bool) -> Columns:
-    levels, codes = list(seen.cat.categories), new.cat.codes.to_numpy()
+def _category_columns(
+    factor: Factor, seen: pd.Series, new: pd.Series, coding: str, whole: bool
+) -> dict[Part, np.ndarray]:
+    name, levels, codes = factor.column, list(seen.cat.categories), new.cat.codes.to_numpy()
     if len(levels) > limits.CATEGORY_LEVELS or len(levels) > max(len(seen) / 2, 12):
         raise InputError(
             f'The covariate "{name}" has {len(levels):,} different values among {len(seen):,} respondents, like an id. '
             f"Take it out of the model, or merge values with `survey.covariates.{name}.recode`."
         )
-    minus = (codes == 0) * float(coding == "sum" and not all_levels)
+    minus = (codes == 0) * float(coding == "sum" and not whole)
     return {
-        f"{name}[{level}]": np.where(codes < 0, np.nan, (codes == code) - minus)
+        Part(factor, f"{name}[{as_text(level)}]", level, whole): np.where(codes < 0, np.nan, (codes == code) - minus)
         for code, level in enumerate(levels)
-        if code or all_levels
+        if code or whole
     }
 
 

@@ -1,40 +1,34 @@
-"""The selection study on simulated surveys of Yau and Song's size: coverage, fresh answers, and overdispersion."""
+"""The selection study on simulated surveys: which model it names, and whether each model's intervals hold."""
 
 import argparse
-from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 import jaxcount as jc
-from jaxcount.refits import held_out_scores
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--surveys", type=int, default=3)
-parser.add_argument("--full-only", action="store_true", help="just the coverage of the full model, which is quick")
+parser.add_argument("--surveys", type=int, default=20)
+parser.add_argument("--groups", type=int, default=16)
+parser.add_argument("--covariates", type=int, default=3)
 arguments = parser.parse_args()
+size = {"respondents": 500, "groups": arguments.groups}
 
-rows = []
+studies, coverage = [], []
 for seed in range(arguments.surveys):
-    truth = jc.simulate(respondents=1370, groups=32, covariates=8, effect_share=0.2, seed=seed)
-    # A tenth of the answers are kept from every step of the study, the picking of terms included.
-    fresh = np.random.default_rng(seed).random(truth.survey.answers.low.shape) < 0.1
-    seen, settings = truth.survey.without(fresh), {"progress": False, **truth.model}
-    fits = {"full": jc.fit(seen, **settings)} if arguments.full_only else jc.select(seen, **settings).fits
-    for name, fit in fits.items():
-        effects = fit.effects.merge(truth.effects, on=["kind", "group", "covariate"], suffixes=("", "_true"))
-        covered = (
-            ((effects.effect_low <= effects.effect_true) & (effects.effect_true <= effects.effect_high))
-            .groupby(effects.kind)
-            .mean()
-        )
-        score = held_out_scores(fit.problem, replace(fit.problem, survey=truth.survey), fresh).sum()
-        excess = np.log(fit.groups.overdispersion / truth.groups.overdispersion).mean()
-        row = {"phi_covered": covered.get("degree"), "psi_covered": covered.get("group"), "fresh_score": score}
-        rows.append(
-            {"seed": seed, "model": name, "converged": fit.converged, **row, "log_overdispersion_over_true": excess}
-        )
-table = pd.DataFrame(rows)
-table["fresh_score"] -= table.groupby("seed").fresh_score.transform("max")
-print(table.drop(columns="seed").groupby("model", sort=False).mean().round(3).to_string())
-print(table.pivot(index="seed", columns="model", values="fresh_score").round(1).to_string())
+    truth = jc.simulate(**size, covariates=arguments.covariates, seed=seed)
+    # Another survey's answers have nothing to do with these covariates.
+    noise = jc.simulate(**size, seed=1000 + seed).survey.keeping(truth.survey.covariates)
+    for kind, survey in (("noise", noise), ("effects", truth.survey)):
+        study = jc.select(survey, progress=False, **truth.model)
+        studies.append({"kind": kind, "best": study.best, "converged": study.converged})
+        print(seed, studies[-1], flush=True)
+    for name, table in {"quoted": study.effects, **{name: fit.effects for name, fit in study.fits.items()}}.items():
+        both = table.merge(truth.effects, on=["kind", "group", "covariate"], suffixes=("", "_true"))
+        # The reported effect of a group with none of its own is minus the scaling groups' mean, which is the median.
+        real = (both.effect_true - both.groupby(["kind", "covariate"]).effect_true.transform("median")).abs() > 1e-6
+        held = both.effect_true.between(both.effect_low, both.effect_high)
+        coverage.append(pd.DataFrame({"model": name, "effect": both.kind.mask(real, "real group"), "held": held}))
+
+table = pd.DataFrame(studies)
+print(pd.crosstab(table.best, table.kind), f"\n{table.converged.sum()} of {len(table)} converged in every fold\n")
+print(pd.concat(coverage).pivot_table("held", "model", "effect", margins=True).round(3))

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
 
 import jaxcount as jc
+from jaxcount.report.check_figures import rootogram_bars
 from tests.helpers import with_counts
 
 
@@ -41,6 +44,15 @@ def test_a_statistic_of_the_users_own(fitted):
         fitted.replicate(lambda table: jnp.nansum(table, 1), new_respondents=fresh).mean(0) for fresh in (False, True)
     )
     assert np.corrcoef(same, totals)[0, 1] > 0.9 > 0.3 > abs(np.corrcoef(new, totals)[0, 1])
+
+
+def test_a_statistic_that_is_not_a_number_has_no_p_value(fitted):
+    fit = replace(fitted, survey=fitted.survey.without(np.arange(4800).reshape(300, 16) == 0))
+    with pytest.raises(jc.InputError, match="nanmean"):
+        fit.p_value(lambda table: table.mean(), draws=20)
+    with pytest.warns(UserWarning, match="1 of the statistic's 16 values"):
+        assert np.isnan(fit.p_value(lambda table: table.mean(0), draws=20)).tolist() == [True] + [False] * 15
+    assert jc.core.p_value(np.array([np.nan, 1, 3]), 2) == 0.5
 
 
 def test_poisson_is_rejected_for_overdispersed_answers(simulated):
@@ -93,6 +105,17 @@ def test_ranged_answers_cover_and_pass():
     assert not fit.check().verdicts.flagged.any()
 
 
-def test_ranges_are_not_tested_for_heaping():
+def test_what_was_not_measured_is_not_tested_or_drawn():
     survey = jc.simulate(respondents=300, groups=16, median_degree=900, ranges=[2, 5, 10], seed=1).survey
-    assert "heaping" not in set(jc.fit(survey, progress=False, draws=100).check().statistics.statistic)
+    first_half = np.arange(300)[:, None] < 150
+    fit = jc.fit(
+        survey.without((np.arange(16) == 0) & first_half | (np.arange(16) == 1) & ~first_half),
+        progress=False,
+        draws=100,
+    )
+    tested = set(fit.check().statistics.statistic)
+    assert "heaping" not in tested
+    assert "share_over_1" in tested and not tested & {"share_2", "share_3_to_5", "share_6_to_10"}  # those cut a range
+    assert set(rootogram_bars(fit.check().tables, 2)[0]) <= {0, 1, 2, 5, 10}
+    drawn = jc.figures.residual_correlation(fit).axes[0].images[0].get_array()
+    assert drawn.mask[0, 1] and not drawn.mask[0, 2]  # the first two were never asked together

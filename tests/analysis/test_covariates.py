@@ -14,7 +14,7 @@ def test_effects_cover_the_truth_and_read_as_sentences(simulated_with_covariates
     assert ((both.effect_low < both.effect_true) & (both.effect_true < both.effect_high)).sum() >= 29
     row = both.iloc[0]
     assert row.in_words.startswith(
-        f'Respondents whose sex is "male" know {row.rate_ratio:.3g} times as many people as those with "female"'
+        f'Respondents whose sex is "male" know {row.contrast:.3g} times as many people as those with "female"'
     )
 
 
@@ -53,35 +53,3 @@ def test_stepwise_keeps_real_terms_whole():
     x = generator.standard_normal((2000, 4))
     gains = stepwise(x, 0.3 * x[:, 1] + generator.standard_normal(2000), {"pair": [0, 1], "idle": [2]})
     assert gains["pair"] > 100 and gains["idle"] < 0
-
-
-def test_the_study(simulated_with_covariates, command, tmp_path):
-    simulated_with_covariates.save(tmp_path / "survey")
-    assert (
-        command(
-            "select", tmp_path / "survey" / "config.yaml", "--out", tmp_path / "study", "--set", "output.report=false"
-        )[0]
-        == 0
-    )
-    table = pd.read_csv(tmp_path / "study" / "comparison.csv").set_index("model")
-    assert list(table.index) == [
-        "original",
-        "full",
-        "preselected",
-        "post_from_full",
-        "post_from_preselected",
-        "shrinkage",
-    ]
-    assert table["rank"]["original"] == 6
-    assert table.elpd["shrinkage"] > table.elpd["full"]
-    assert table.optimistic.tolist() == [False, False, True, True, True, False]
-
-    terms = pd.read_csv(tmp_path / "study" / "terms.csv").query("model == 'post_from_full' and kind == 'group'")
-    truth = simulated_with_covariates.effects.query("kind == 'group'")
-    real = (truth.effect - truth.groupby("covariate").effect.transform("median")).abs() > 1e-6
-    wanted = set(zip(truth.group[real], truth.covariate[real].str.removesuffix("[male]"), strict=True))
-    kept = set(zip(terms.group[terms.kept], terms.term[terms.kept], strict=True))
-    assert len(kept & wanted) >= 0.6 * len(wanted) and len(kept - wanted) <= 3
-    assert jc.load(tmp_path / "study" / "post_from_full").effects.query("kind == 'group'").in_model.sum() == len(kept)
-    assert command("report", tmp_path / "study")[0] == 0
-    assert "Which covariates matter" in (tmp_path / "study" / "report.html").read_text()

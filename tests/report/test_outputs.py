@@ -57,7 +57,7 @@ def test_formulas_stay_text_in_tables(saved):
 def test_the_report_is_offline_and_names_stay_text(saved, hostile):
     page = (saved / "report.html").read_text("utf-8")
     assert "<b>x</b>" not in page + hostile._repr_html_() and "&lt;b&gt;x&lt;/b&gt;" in page
-    assert not re.search(r'(src|href)="(?!data:)', page)
+    assert not re.search(r'(src|href)="(?!data:|#)', page)
     images = [ElementTree.fromstring(base64.b64decode(data)) for data in re.findall(r'base64,([^"]+)"', page)]
     assert len(images) == len(list((saved / "figures").iterdir())) == 9
     assert set(HOSTILE) <= {text.strip() for text in images[0].itertext()}

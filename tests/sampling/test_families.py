@@ -39,6 +39,11 @@ def test_each_family_recovers_its_truth_and_reports(family, tmp_path):
         ({"rule": "correlation"}, "needs model.family: correlated"),
         ({"family": "correlated", "proposal": "random_walk"}, "cannot move the cell effects"),
         ({"shrinkage": True}, "acts on group effects"),
+        ({"priors": {"barrier_a": 2}}, "barrier_a would change nothing"),
+        ({"priors": {"mu_level_mean": -6}}, "flat until mu_level_sd"),
+        ({"priors": {"group_effect_sd": 1}}, "no group_covariates"),
+        ({"priors": {"mu_effect_sd": 1}}, "no degree_covariates"),
+        ({"priors": {"inverse_overdispersion_a": 2}, "family": "poisson"}, "has no such parameter"),
         ({"family": "lognormale"}, 'Did you mean "lognormal"'),
     ],
 )

@@ -20,7 +20,7 @@ def as_on_a_gpu(monkeypatch):
 
 def test_fits_side_by_side_equal_those_made_alone(simulated, fitted):
     alone = jc.fit(simulated.survey, seed=2, device="cpu", progress=False)
-    many = list(jc.fit_many([simulated.survey], seeds=[3, 2, 4], device="cpu"))
+    many = list(jc.fit_many([simulated.survey], seeds=np.array([3, 2, 4]), device="cpu"))
     assert [fit.config.sampler.seed for fit in many] == [3, 2, 4]
     assert many[1].posterior.equals(alone.posterior)
     assert not many[0].posterior.equals(alone.posterior)

@@ -4,6 +4,7 @@ import pytest
 
 import jaxcount as jc
 from jaxcount.config.schema import ModelConfig
+from jaxcount.survey.formula import as_once_read
 from jaxcount.survey.terms import build_design
 
 
@@ -43,7 +44,7 @@ def test_names_centring_and_scaling(frame):
     np.testing.assert_allclose(
         found.x[:, 3], (np.log(frame.income) - np.log(frame.income).mean()) / (2 * np.log(frame.income).std())
     )
-    np.testing.assert_allclose(found.encode(frame), found.x, atol=1e-12)
+    np.testing.assert_allclose(found.encode(pd.DataFrame(found.sources)), found.x, atol=1e-12)
 
 
 def test_reference_level_and_sum_coding(frame):
@@ -84,6 +85,10 @@ def test_cell_covariates_belong_to_one_group_each(frame):
         ("id", "is an id"),
         ("agee", 'Did you mean "age"'),
         ("log(attitude)", "not defined"),
+        ("bs(age, 4)", r"only spline is the natural cubic one. Write spline\(age, 4\)"),
+        ("cr(age, df=4)", "only spline"),
+        ("spline(age, degree=2)", "only spline"),
+        ("log(income, 2)", "takes no number"),
         ("open('x', 'w')", "neither a column nor a term"),
     ],
 )
@@ -92,9 +97,10 @@ def test_bad_terms(frame, term, message):
         design(frame, degree_covariates=[term])
 
 
-def test_an_unseen_level_is_not_the_reference(frame):
-    with pytest.raises(jc.InputError, match='region "south"'):
-        design(frame, degree_covariates=["region"]).encode({"region": "south"})
+def test_a_saved_runs_terms_keep_their_meaning(frame):
+    survey = jc.Survey.from_frame(frame, ["a", "b"], id="id")
+    saved = ["sex*bs(age, degree=4)", "log(income, 2):sex", "poly(age, 3)"]
+    assert [as_once_read(term, survey) for term in saved] == ["sex*spline(age, 4)", "log(income):sex", "poly(age, 3)"]
 
 
 def test_unused_columns_are_kept_only_coarsely(frame):

@@ -30,10 +30,11 @@ def median_biases(groups: pd.DataFrame, config: EstimatesConfig) -> np.ndarray:
 def draw_bias(bias: Bias, count: int) -> np.ndarray:
     """Draws of transmission rate × degree ratio, by which a size is divided."""
     generator = np.random.default_rng(0)  # the same for every group, so that none affects another
-    return _draw(bias.transmission_rate, True, count, generator) * _draw(bias.degree_ratio, False, count, generator)
+    rate = draw_factor(bias.transmission_rate, True, count, generator)
+    return rate * draw_factor(bias.degree_ratio, False, count, generator)
 
 
-def _draw(factor: Factor | None, is_share: bool, count: int, generator: np.random.Generator) -> np.ndarray:
+def draw_factor(factor: Factor | None, is_share: bool, count: int, generator: np.random.Generator) -> np.ndarray:
     if factor is None:
         return np.ones(count)
     if factor.beta is not None:

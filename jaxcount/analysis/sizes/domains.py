@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from jaxcount.analysis.scaling import Scale
-from jaxcount.analysis.sizes.filling import FEWEST_RESPONDENTS
 from jaxcount.config.schema import Domain as DomainConfig
 from jaxcount.config.schema import EstimatesConfig
 from jaxcount.errors import InputError, nearest
+from jaxcount.privacy import FEWEST_RESPONDENTS
 from jaxcount.survey import limits
 from jaxcount.survey.groups import by_group
 from jaxcount.survey.survey import Survey

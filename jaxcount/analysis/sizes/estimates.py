@@ -16,12 +16,18 @@ from jaxcount.analysis.sizes.nation import Modelled, Nation
 from jaxcount.analysis.sizes.plausibility import require_prevalences
 from jaxcount.analysis.sizes.regions import Region, Regions, poststratified
 from jaxcount.analysis.sizes.reporting_error import interval_score
-from jaxcount.analysis.sizes.tables import Uncertainty, describe_groups, share_columns, within_nation
+from jaxcount.analysis.sizes.tables import (
+    Uncertainty,
+    describe_groups,
+    share_columns,
+    withheld_where_few,
+    within_nation,
+)
 from jaxcount.analysis.sizes.ties import Ties, design_of
 from jaxcount.config.schema import Config
 from jaxcount.errors import InputError
 from jaxcount.sampling.recording import Draws
-from jaxcount.survey.groups import by_group
+from jaxcount.survey.groups import by_group, group_position
 from jaxcount.survey.survey import Survey
 
 _INFLUENTIAL = 3
@@ -38,7 +44,14 @@ class Estimates(NamedTuple):
 def check_settings(survey: Survey, config: Config, scale: Scale) -> Domains | None:
     """Everything that could be wrong with the estimates' settings, before any sampling."""
     bias_by_group(survey.groups, config.estimates)
-    by_group(survey.groups.index, config.estimates.denominators, "estimates.denominators")
+    counted_in = {
+        group_position(survey.groups.index, name, "estimates.denominators") for name in config.estimates.denominators
+    }
+    for name in config.estimates.denominator_names:
+        if group_position(survey.groups.index, name, "estimates.denominator_names") not in counted_in:
+            raise InputError(
+                f'estimates.denominator_names: "{name}" has no denominator. Add it to estimates.denominators.'
+            )
     if config.estimates.denominators and survey.population is None:
         raise InputError("estimates.denominators needs survey.population. Add it.")
     if scale.rule.startswith("correlation") and config.model.family != "correlated":
@@ -96,11 +109,14 @@ def estimate(
     for name in filter(None, ["overdispersion", renormaliser.family.parameter_name]):
         quantiles = np.quantile(reported[name].astype(float), (0.5, 0.025, 0.975), axis=0)
         table[[name, f"{name}_low", f"{name}_high"]] = quantiles.T
+    without_top = _without_influential(survey, scale)
     table = table.assign(
         **share_columns(nation.tie_shares()),
         scale_pull=np.nan if model.anchored or model.correlation is not None else nation.shares.pull(),
-        size_without_top_respondents=table["size"] * _without_influential(survey, scale),
+        size_without_top_respondents=table["size"] * without_top,
+        top_respondents_pull=without_top,
     )
+    table = withheld_where_few(table)
 
     discord = notes.discord(nation.shares, table, table.overdispersion.to_numpy())
     said = [*design_notes, *notes.size_notes(survey, scale, table, networks[0].mean)]

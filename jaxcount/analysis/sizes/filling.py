@@ -16,9 +16,9 @@ import pandas as pd
 from jaxcount.analysis.sizes.clusters import crossed
 from jaxcount.analysis.sizes.ranges import expected_counts
 from jaxcount.model.answers import Answers
+from jaxcount.privacy import FEWEST_RESPONDENTS
 from jaxcount.survey.survey import Survey
 
-FEWEST_RESPONDENTS = 5  # in a domain: its table is for sharing, so no row may be about one or two people
 _FEWEST_DONORS, _MOST_DISTINCT_WEIGHTS = 10, 12
 _SPREADS = 0.01, 3  # the bounds on network size's squared coefficient of variation
 

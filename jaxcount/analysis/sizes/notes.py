@@ -7,7 +7,6 @@ import pandas as pd
 
 from jaxcount.analysis.scaling import Scale
 from jaxcount.analysis.sizes.domains import Domains
-from jaxcount.analysis.sizes.filling import FEWEST_RESPONDENTS
 from jaxcount.analysis.sizes.plausibility import discordant_group
 from jaxcount.analysis.sizes.regions import FEWEST_OWN_SIZES, Region
 from jaxcount.analysis.sizes.reporting_error import FEWEST_GROUPS
@@ -15,6 +14,7 @@ from jaxcount.analysis.sizes.shares import Shares
 from jaxcount.analysis.sizes.tables import FEW_POSITIVE
 from jaxcount.errors import counted, listing
 from jaxcount.numerals import people, percent
+from jaxcount.privacy import FEWEST_RESPONDENTS
 from jaxcount.survey.survey import Survey
 
 _FEW_FREEDOM, _FEW_ACQUAINTANCES = 15, 10
@@ -75,8 +75,9 @@ def size_notes(survey: Survey, scale: Scale, table: pd.DataFrame, mean_degree: f
         return [*notes, f"{cause}, so degrees are relative (1 is typical) and no sizes are given."]
     if (members := int(scale.members.sum())) < FEWEST_GROUPS:
         notes.append(
-            f"Reporting error cannot be measured on {counted(members, 'known group')} ({FEWEST_GROUPS} are needed), so "
-            "sizes have no 95% interval. Their sampling intervals leave that error out, and are usually far too narrow."
+            f"Reporting error cannot be measured on {counted(members, 'known group')} setting the scale "
+            f"({FEWEST_GROUPS} are needed), so sizes have no 95% interval. Their sampling intervals leave that error "
+            "out, and are usually far too narrow."
         )
     if members == 1:
         notes.append(f"{table.group[table.sets_scale].item()} alone sets the scale, so it has no estimate of its own.")
@@ -85,7 +86,10 @@ def size_notes(survey: Survey, scale: Scale, table: pd.DataFrame, mean_degree: f
             f"By the known sizes people know only {mean_degree:.2g} others on average. Unless the questions were about "
             "close ties, check that shares are fractions and not percentages, and check the population."
         )
-    if len(unreported := table.group[table.n_positive == 0]):
+    unasked = (table.n_answered < FEWEST_RESPONDENTS) & table.prevalence_sampling_high.isna()
+    if unasked.any():
+        notes.append(f"No estimate for {listing(table.group[unasked])}: fewer than {FEWEST_RESPONDENTS} were asked.")
+    if len(unreported := table.group[(table.n_positive == 0) & ~unasked]):
         notes.append(f"None reported in {listing(unreported)}, so there is no estimate, only an upper limit.")
     if len(few := table.group[table.few_answers & (table.n_positive > 0)]):
         notes.append(

@@ -8,10 +8,11 @@ import numpy as np
 
 from jaxcount.analysis.sizes.design import SampleDesign
 from jaxcount.analysis.sizes.domains import Domain, Domains
-from jaxcount.analysis.sizes.filling import FEWEST_RESPONDENTS, Filled
+from jaxcount.analysis.sizes.filling import Filled
 from jaxcount.analysis.sizes.nation import Nation
 from jaxcount.analysis.sizes.sampling_error import Sampled
 from jaxcount.analysis.sizes.ties import Tally, Ties
+from jaxcount.privacy import FEWEST_RESPONDENTS
 from jaxcount.survey.survey import Survey
 
 FEWEST_OWN_SIZES = 3  # for a domain to move the national size

@@ -64,12 +64,12 @@ def _pooled(survey: Survey, config: Config) -> Scale:
 
 
 @np.errstate(invalid="ignore", divide="ignore")
-def classical_sizes(survey: Survey, config: Config) -> dict[str, np.ndarray]:
-    """By estimator, with no intervals."""
+def classical_shares(survey: Survey, config: Config) -> dict[str, np.ndarray]:
+    """Of the whole population, by estimator, with no intervals."""
     scale = _pooled(survey, config)
     bias = median_biases(survey.groups, config.estimates)
-    sizes = _Ratios(survey, scale.members).estimates(scale.known) / bias * (survey.population or np.nan)
-    return dict(zip(ESTIMATORS, np.where(sizes > 0, sizes, np.nan), strict=True))
+    shares = _Ratios(survey, scale.members).estimates(scale.known) / bias
+    return dict(zip(ESTIMATORS, np.where(shares > 0, shares, np.nan), strict=True))
 
 
 @np.errstate(invalid="ignore", divide="ignore")

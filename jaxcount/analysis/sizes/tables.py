@@ -12,6 +12,7 @@ from jaxcount.analysis.sizes.intervals import LIMITS, Intervals
 from jaxcount.analysis.sizes.sampling_error import Sampled
 from jaxcount.analysis.sizes.shares import Shares
 from jaxcount.config.schema import EstimatesConfig
+from jaxcount.privacy import FEWEST_RESPONDENTS
 
 FEW_POSITIVE = 5
 _ENDS = (*LIMITS[:2], "sampling_low", "sampling_high", *LIMITS[2:])
@@ -106,3 +107,11 @@ def describe_groups(scale: Scale, answered: np.ndarray, positive: np.ndarray) ->
 def share_columns(shares: Sampled) -> dict[str, np.ndarray]:
     low, high = np.minimum(shares.interval, 1).T
     return {"tie_share": shares.estimate, "tie_share_low": low, "tie_share_high": high}
+
+
+def withheld_where_few(table: pd.DataFrame) -> pd.DataFrame:
+    """A group about which few were asked keeps only its description, since any estimate would be their answers."""
+    few = table.n_answered < FEWEST_RESPONDENTS
+    given = ("known_size", "known_share", "denominator")
+    hidden = {name: table[name].mask(few) for name in table.select_dtypes("floating") if name not in given}
+    return table.assign(**hidden, n_positive=table.n_positive.mask(few, 0), outside_known=table.outside_known & ~few)

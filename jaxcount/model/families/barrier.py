@@ -22,6 +22,7 @@ class Barrier(Family):
     name = "barrier"
     description = "the barrier-effects (beta-binomial) model of Maltiel, Raftery, McCormick and Baraff (2015)"
     parameter_name = "barrier_correlation"
+    prior_keys = "barrier_a", "barrier_b", "mu_degree_mean", "mu_degree_sd"
     needs_rescaling = False
     bounded = True
     work = 5

@@ -32,6 +32,8 @@ class Family:
     description: ClassVar[str]  # for a methods paragraph
     #: What the dispersion is called in results; None if there is no such parameter to show.
     parameter_name: ClassVar[str | None] = None
+    #: The settings of the priors on its own parameters.
+    prior_keys: ClassVar[tuple[str, ...]] = ()
     has_dispersion: ClassVar[bool] = True
     degrees_vary: ClassVar[bool] = True
     #: The likelihood sees degree and rate only as a product, so the scale comes from renormalisation.

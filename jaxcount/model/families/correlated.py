@@ -35,6 +35,7 @@ class Correlated(Lognormal):
 
     name = "correlated"
     description = "a Poisson-lognormal model with correlated groups (Laga, Bao and Niu 2023)"
+    prior_keys = "cell_sd_scale", "correlation_concentration"
     given_latent = Poisson()
 
     def first_latent(self, respondents: int, real_group: Array, priors: Priors) -> Latent:

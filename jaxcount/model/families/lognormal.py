@@ -1,5 +1,7 @@
 """The Poisson-lognormal mixed model. Each cell's own effect is integrated out, so nothing latent has to mix."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,6 +24,7 @@ class Lognormal(Family):
     name = "lognormal"
     description = "a Poisson-lognormal mixed model (Laga, Bao and Niu 2023)"
     parameter_name = "cell_sd"
+    prior_keys: ClassVar[tuple[str, ...]] = ("cell_sd_scale",)
     work = 6
 
     def level_shift(self, dispersion: Array) -> Array:

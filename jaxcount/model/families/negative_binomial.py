@@ -1,5 +1,7 @@
 """The overdispersed model of Zheng, Salganik and Gelman: variance ω times the mean λ."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -31,6 +33,7 @@ class NegativeBinomial(Family):
 
     name = "negative_binomial"
     description = "the overdispersed negative binomial model of Zheng, Salganik and Gelman (2006)"
+    prior_keys: ClassVar[tuple[str, ...]] = "inverse_overdispersion_a", "inverse_overdispersion_b"
     first_listed_count = 2.0
     last_small_count = 4
 

@@ -14,6 +14,7 @@ class Poisson(NegativeBinomial):
 
     name = "poisson"
     description = "a Poisson model with lognormal degrees"
+    prior_keys = ()
     has_dispersion = False
     first_listed_count = math.inf
 

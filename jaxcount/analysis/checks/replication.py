@@ -1,5 +1,6 @@
 """Replicate tables that look like the survey's own: with its gaps, and in its ranges."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -12,6 +13,7 @@ from jax import Array
 
 from jaxcount.analysis.cells import draw_within, one_draw, table_inputs
 from jaxcount.config.loading import changed
+from jaxcount.errors import InputError
 from jaxcount.model import density, predictive
 from jaxcount.model.answers import Answers
 from jaxcount.model.families import Family
@@ -131,4 +133,16 @@ def centred_on(problem: Problem, draws: Draws) -> Problem:
 
 def observed_p_value(problem: Problem, draws: Draws, statistic: Callable[[Any], Any], replicates: Any) -> Any:
     observed = statistic(jnp.asarray(observed_table(problem, form_of(problem.survey.answers), draws)))
-    return jax.tree.map(lambda again, seen: predictive.p_value(again, np.asarray(seen)), replicates, observed)
+    found = jax.tree.map(lambda again, seen: predictive.p_value(again, np.asarray(seen)), replicates, observed)
+    undefined = np.concatenate([np.isnan(values).ravel() for values in jax.tree.leaves(found)])
+    advice = "A missing answer is NaN in the table, so use jnp.nanmean, jnp.nansum and the like."
+    if undefined.all():
+        raise InputError(f"The statistic is NaN for the answers or for every replicate, so it has no p-value. {advice}")
+    if undefined.any():
+        message = (
+            f"{undefined.sum():,} of the statistic's {len(undefined):,} values are NaN, and so are their p-values."
+        )
+        warnings.warn(f"{message} {advice}", stacklevel=3)
+    elif any(np.isnan(again).any() for again in jax.tree.leaves(replicates)):
+        warnings.warn("The statistic is NaN for some replicates. The p-value is among the others.", stacklevel=3)
+    return found

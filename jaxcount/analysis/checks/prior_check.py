@@ -8,8 +8,8 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxcount.analysis.misfit import compared
-from jaxcount.analysis.replication import replicate_tables, replication_inputs
+from jaxcount.analysis.checks.misfit import compared
+from jaxcount.analysis.checks.replication import replicate_tables, replication_inputs
 from jaxcount.model.layout import evenly_spaced
 from jaxcount.problem import Problem
 from jaxcount.sampling.programs import call

@@ -1,5 +1,6 @@
 """Statistics of the whole table, against the same statistics of replicates."""
 
+import re
 from typing import Any, NamedTuple
 
 import jax
@@ -7,17 +8,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxcount.analysis.replication import Form, form_of, observed_table, points_of
+from jaxcount.analysis.checks.replication import Form, form_of, observed_table, points_of
 from jaxcount.model import predictive
 from jaxcount.model.families import Family
 from jaxcount.model.layout import evenly_spaced, padded, rounded_up
 from jaxcount.model.likelihood import Point
 from jaxcount.model.special import HIGHEST
 from jaxcount.model.variates import make_key
+from jaxcount.privacy import FEWEST_RESPONDENTS
 from jaxcount.problem import Problem
 from jaxcount.sampling.devices import in_threads
 from jaxcount.sampling.programs import program
 from jaxcount.sampling.recording import Draws
+from jaxcount.survey.roles import ROLES
+from jaxcount.survey.text import folded, name_key
 
 HISTOGRAM = 21  # counts 0 to 20
 MOST_RESPONDENTS = 25_000  # of a larger survey, an even sample; it already shows any misfit that matters
@@ -29,7 +33,7 @@ class Statistics(NamedTuple):
 
     histogram: Any  # counts × groups
     spread: Any
-    largest: Any
+    largest: Any  # the mean of the five largest answers, since one would be a single respondent's
     heaped: Any  # exact answers that are multiples of five
     sizeable: Any  # exact answers of four or more
     correlation: Any  # of the residuals √y − √λ
@@ -50,11 +54,29 @@ class TableChecks(NamedTuple):
     positive: np.ndarray
     traits: Traits
     rows: np.ndarray
+    together: np.ndarray  # groups × groups: the respondents who were asked about both
+    starts: (
+        np.ndarray
+    )  # counts up to HISTOGRAM × groups: false for a count that the questionnaire records as a lower one
+    capped: np.ndarray  # the groups whose largest answers are all an open range
+
+    @property
+    def comparable(self) -> np.ndarray:
+        """The pairs of groups that enough respondents know people in. With fewer, one would decide the matter."""
+        share = self.positive / np.maximum(self.answered, 1)
+        return self.together * share * share[:, None] >= 2
 
 
 def _traits(problem: Problem, rows: np.ndarray) -> Traits:
     columns, names = [], list[str]()
-    for name, trait in (problem.survey.traits | problem.survey.covariates).items():
+    survey = problem.survey
+    design = {name_key(name) for name in (survey.config.weight, survey.config.cluster) if name}
+    spare = {
+        name: survey.traits[name]
+        for name in survey.trait_terms
+        if name_key(name) not in design and not re.fullmatch(f"{ROLES['weight']}|{ROLES['cluster']}", folded(name))
+    }
+    for name, trait in (spare | survey.covariates).items():
         own = trait.iloc[rows]
         if own.dtype == "category":
             codes, levels = own.cat.codes.to_numpy(), len(own.cat.categories)
@@ -68,6 +90,20 @@ def _traits(problem: Problem, rows: np.ndarray) -> Traits:
         names += [name] * (len(columns) - len(names))
     matrix = np.array(columns[:_MOST_TRAIT_COLUMNS], np.float32).reshape(-1, len(rows)).T
     return Traits(matrix, names[:_MOST_TRAIT_COLUMNS])
+
+
+def _mean_of_largest(counts: Array) -> Array:
+    """By column. A few passes cost less than a sort."""
+
+    def take(_: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        ceiling, wanted, total = carry
+        top = jnp.where(counts < ceiling, counts, 0).max(0)
+        taken = jnp.minimum((counts == top).sum(0).astype(wanted.dtype), wanted)
+        return top, wanted - taken, total + taken * top
+
+    first = counts[0]
+    carry = jnp.full_like(first, jnp.inf), jnp.full_like(first, FEWEST_RESPONDENTS), jnp.zeros_like(first)
+    return jax.lax.fori_loop(0, FEWEST_RESPONDENTS, take, carry)[2] / FEWEST_RESPONDENTS
 
 
 def _statistics(table: Array, root_mean: Array, traits: Array, form: Form) -> Statistics:
@@ -91,7 +127,7 @@ def _statistics(table: Array, root_mean: Array, traits: Array, form: Form) -> St
     return Statistics(
         jax.lax.map(lambda count: tally(counts == count), jnp.arange(HISTOGRAM, dtype=counts.dtype)),
         jnp.sqrt((centred(counts) ** 2).sum(0) / total),
-        counts.max(0),
+        _mean_of_largest(counts),
         tally((exact >= 5) & (exact == 5 * jnp.round(exact / 5))),
         tally(exact >= 4),
         products[:, : len(scale)] * scale * scale[:, None],
@@ -153,4 +189,8 @@ def check_table(problem: Problem, draws: Draws) -> TableChecks:
         for found in jax.tree.map(lambda *leaves: np.concatenate(leaves)[..., :k], *parts)
     )
     own = jax.tree.map(lambda leaf: leaf.mean(0, dtype=float), seen)
-    return TableChecks(own, again, (~np.isnan(observed)).sum(0), (observed > 0).sum(0), traits, rows)
+    asked, counts = (~np.isnan(observed)).astype(np.float32), np.arange(HISTOGRAM + 1)[:, None, None]
+    starts = ~((form.starts < counts) & (counts <= form.stops)).any(1)[:, :k]
+    capped = ((form.stops[:, :k] == np.inf) & (form.starts[:, :k] <= own.largest + 1e-3)).any(0)
+    answered, positive = asked.sum(0, dtype=int), (observed > 0).sum(0)
+    return TableChecks(own, again, answered, positive, traits, rows, asked.T @ asked, starts, capped)

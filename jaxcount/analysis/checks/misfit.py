@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
 
-from jaxcount.analysis.table_checks import Statistics, TableChecks
+from jaxcount.analysis.checks.table_checks import Statistics, TableChecks
 from jaxcount.model.predictive import p_value
+from jaxcount.privacy import FEWEST_RESPONDENTS
 from jaxcount.problem import Problem
 from jaxcount.sampling.recording import Draws
 
 # Each of three sets of tests (shapes, correlations, traits) may raise a false alarm in this share of surveys.
 _FALSE_ALARMS = 0.015
-_SHARES = {"share_0": [0], "share_1": [1], "share_2": [2], "share_3_to_5": [3, 4, 5], "share_6_to_10": [6, 7, 8, 9, 10]}
+_BIN_STARTS = np.array([0, 1, 2, 3, 6, 11])
 
 
 def compared(
@@ -43,23 +44,41 @@ def _judged(rows: pd.DataFrame, replicates: int) -> pd.DataFrame:
     return rows.assign(flagged=rows.flagged & (rows.z.abs() > bound))
 
 
+def _bins(tables: TableChecks) -> dict[tuple[int, int | None], list[int]]:
+    """The groups that have each bin of counts. Where the questionnaire has ranges, none is cut through."""
+    bins: dict[tuple[int, int | None], list[int]] = {}
+    for group, allowed in enumerate(tables.starts[_BIN_STARTS].T):
+        starts = _BIN_STARTS[allowed].tolist()
+        for start, stop in zip(starts, [*starts[1:], None], strict=True):
+            bins.setdefault((start, stop), []).append(group)
+    return bins
+
+
+def _bin_name(start: int, stop: int | None) -> str:
+    if stop is None:
+        return f"share_over_{start - 1}"
+    return f"share_{start}" if stop == start + 1 else f"share_{start}_to_{stop - 1}"
+
+
 def shape_tests(tables: TableChecks, groups: np.ndarray) -> pd.DataFrame:
     seen, again, total = tables.observed, tables.replicates, np.maximum(tables.answered, 1)
     generator = np.random.default_rng(0)
 
-    def shares(found: Statistics) -> dict[str, np.ndarray]:
-        each = {name: found.histogram[..., counts, :].sum(-2) / total for name, counts in _SHARES.items()}
-        return each | {"share_over_10": (total - found.histogram[..., :11, :].sum(-2)) / total}
+    def share(found: Statistics, start: int, stop: int | None) -> np.ndarray:
+        if stop is None:
+            return 1 - share(found, 0, start)
+        return found.histogram[..., start:stop, :].sum(-2) / total
 
     def arcsine(share: np.ndarray, out_of: np.ndarray) -> np.ndarray:
         return 2 * np.sqrt(out_of) * np.arcsin(np.sqrt((share * out_of + 3 / 8) / (out_of + 3 / 4)))
 
     parts = []
-    for (name, own), replicates in zip(shares(seen).items(), shares(again).values(), strict=True):
-        rows = compared(groups, name, own, replicates, lambda share: arcsine(share, total))
+    for (start, stop), having in _bins(tables).items():
+        own, replicates = share(seen, start, stop), share(again, start, stop)
+        rows = compared(groups, _bin_name(start, stop), own, replicates, lambda share: arcsine(share, total))
         # Rare events can be absent from every replicate, which would make one of them look infinitely surprising.
         gap = arcsine(own, total) - arcsine(replicates, total).mean(0)
-        parts.append(rows.assign(z=np.sign(gap) * np.minimum(rows.z.abs(), np.abs(gap) / 0.7)))
+        parts.append(rows.assign(z=np.sign(gap) * np.minimum(rows.z.abs(), np.abs(gap) / 0.7)).iloc[having])
     # A fit absorbs extra zeros by raising the overdispersion, and then expects too many 1s and 2s beside them.
     small, small_again = (np.maximum(found.histogram[..., :3, :].sum(-2), 1) for found in (seen, again))
     among_small = seen.histogram[0] / small, again.histogram[:, 0] / small_again
@@ -68,23 +87,21 @@ def shape_tests(tables: TableChecks, groups: np.ndarray) -> pd.DataFrame:
     enough = tables.positive >= 10
     for name in ("spread", "largest"):
         rows = compared(groups, name, getattr(seen, name), getattr(again, name), lambda value: np.log(value + 0.1))
-        # Both have longer upper tails than a normal. The largest answer is often a small whole number, or a cap.
+        # Both have longer upper tails than a normal. The largest answers are often small whole numbers, or a cap.
         clear = enough & ((rows.observed > rows.high + 3) | (name == "spread"))
-        parts.append(rows.assign(z=rows.z / 1.25, flagged=rows.flagged & clear))
+        parts.append(rows.assign(z=rows.z / 1.25, flagged=rows.flagged & clear)[~tables.capped | (name == "spread")])
     # Of as many sizeable answers as were seen, the share that would be multiples of five.
     out_of = np.maximum(np.round(seen.sizeable), 1).astype(int)
     chance = (again.heaped.sum(0) + 1) / (again.sizeable.sum(0) + 4)
     heaped = generator.binomial(out_of, chance, (len(again.heaped), len(groups))) / out_of
     rows = compared(groups, "heaping", seen.heaped / out_of, heaped, lambda share: arcsine(share, out_of))
     parts.append(rows.assign(flagged=rows.flagged & (rows.z > 0))[seen.sizeable >= 5])
-    return _judged(pd.concat(parts), len(again.spread))
+    rows = pd.concat(parts)
+    return _judged(rows[rows.group.isin(groups[tables.answered >= FEWEST_RESPONDENTS])], len(again.spread))
 
 
 def correlation_tests(tables: TableChecks, groups: np.ndarray) -> pd.DataFrame:
-    first, second = np.triu_indices(len(groups), 1)
-    # With few respondents who know someone in both, one of them would decide the matter.
-    overlap = tables.positive[first] * tables.positive[second] / len(tables.rows)
-    first, second = first[overlap >= 2], second[overlap >= 2]
+    first, second = np.nonzero(np.triu(tables.comparable, 1))
     seen, again = tables.observed.correlation[first, second], tables.replicates.correlation[:, first, second]
     rows = _judged(compared(groups[first], "correlation", seen, again).assign(against=groups[second]), len(again))
     mirrored = rows.assign(group=rows.against, against=rows.group)

@@ -1,0 +1,1 @@
+"""Where a model fails, and what to do about it."""

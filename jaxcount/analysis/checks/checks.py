@@ -1,0 +1,120 @@
+"""Predictive checks of a fit, ending in a verdict on each group."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxcount.analysis.checks import misfit
+from jaxcount.analysis.checks.advice import Advice, ranked
+from jaxcount.analysis.checks.answer_checks import AnswerChecker, Cells
+from jaxcount.analysis.checks.findings import Evidence, findings
+from jaxcount.analysis.checks.prior_check import check_prior
+from jaxcount.analysis.checks.table_checks import MOST_RESPONDENTS, TableChecks, check_table
+from jaxcount.analysis.checks.verdicts import verdicts_table
+from jaxcount.problem import Problem, changed_priors
+from jaxcount.sampling.recording import Draws
+
+_CELL_REPLICATES = 8_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Checks:
+    """`statistics` has a row for each test: the observed value, the replicates' 95% range, and whether it is
+    flagged."""
+
+    statistics: pd.DataFrame
+    odd_respondents: pd.DataFrame
+    tables: TableChecks
+    ranked: list[Advice]
+    folder: Path | None  # the run's, which commands name
+    _verdicts: pd.DataFrame
+    _checker: AnswerChecker
+    _odd: tuple[Cells, np.ndarray]
+    _draws: Draws
+
+    @property
+    def advice(self) -> pd.DataFrame:
+        """The findings in order of consequence, each with a command."""
+        from jaxcount.report.commands import advice_table
+
+        return advice_table(self.ranked, self.folder)
+
+    @cached_property
+    def verdicts(self) -> pd.DataFrame:
+        """`try_next` is the command of the first finding that bears on the group."""
+        commands = {row.kind: row.command for row in self.advice.itertuples() if row.command}
+        first = [next((own for kind, own in commands.items() if kind in kinds), "") for kinds in self._verdicts.kinds]
+        return self._verdicts.rename(columns={"kinds": "try_next"}).assign(try_next=first)
+
+    @property
+    def overview(self) -> str:
+        flagged, groups, checked = self._verdicts.flagged.sum(), len(self._verdicts), len(self.tables.rows)
+        text = (
+            f"The model misses something in {flagged} of {groups} groups."
+            if flagged
+            else "No group shows a sign of misfit."
+        )
+        if checked < len(self._checker.problem.survey.ids):
+            text += f" The groups were checked on an even sample of {checked:,} respondents."
+        return text
+
+    @property
+    def findings(self) -> list[str]:
+        return [self.overview, *(advice.finding for advice in self.ranked)]
+
+    @cached_property
+    def outliers(self) -> pd.DataFrame:
+        """The poorly explained answers."""
+        return self._checker.table(*self._odd)
+
+    def answers(self) -> pd.DataFrame:
+        """Every answer, with its interval and p-value."""
+        return self._checker.every_answer()
+
+    @property
+    def has_own_priors(self) -> bool:
+        return bool(changed_priors(self._checker.problem.config))
+
+    @cached_property
+    def prior(self) -> pd.DataFrame:
+        return check_prior(self._checker.problem, self._draws)
+
+    def __repr__(self) -> str:
+        from jaxcount.report.terminal import checks_summary
+
+        return checks_summary(self)
+
+
+def run_checks(
+    problem: Problem,
+    some_draws: Callable[[int], Draws],
+    sizes: pd.DataFrame,
+    facts: dict[str, Any],
+    folder: Path | None,
+) -> Checks:
+    n, k = problem.survey.answers.low.shape
+    draws = some_draws(int(np.clip(_CELL_REPLICATES / (min(n, MOST_RESPONDENTS) * k), 50, 200)))
+    with ThreadPoolExecutor(1) as background:
+        checker = AnswerChecker(problem, draws)
+        answers = background.submit(checker.find_odd)  # the two compile side by side
+        tables, (odd, mid_p, odd_rows) = check_table(problem, draws), answers.result()
+    groups = problem.survey.groups.index.to_numpy(object)
+    with np.errstate(all="ignore"):
+        parts = (
+            misfit.shape_tests(tables, groups),
+            misfit.correlation_tests(tables, groups),
+            misfit.omitted_trait_tests(problem, tables, draws, groups),
+        )
+    statistics = pd.concat([part for part in parts if len(part)], ignore_index=True)
+    outliers = np.bincount(odd.group, minlength=k)
+    verdicts = verdicts_table(problem, statistics, outliers)
+    with np.errstate(all="ignore"):
+        evidence = Evidence(problem, sizes, facts, statistics[statistics.flagged], verdicts, odd_rows.id)
+        advice = ranked(problem, findings(evidence))
+    return Checks(statistics, odd_rows, tables, advice, folder, verdicts, checker, (odd, mid_p), draws)

@@ -1,0 +1,1 @@
+"""What covariates do: predictions, contrasts between them, and those in words."""

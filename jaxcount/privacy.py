@@ -1,0 +1,24 @@
+"""What may be shared: nothing that describes fewer than five people."""
+
+import numpy as np
+
+FEWEST_RESPONDENTS = 5
+PRIVATE_FILES = ("posterior.nc", "data.nc", "respondents.csv", "outliers.csv", "odd_respondents.csv", "scores.npz")
+WITHHELD_ID = "withheld"  # in place of each excluded respondent's
+
+
+def pooled_starts(people: np.ndarray) -> np.ndarray:
+    """Where the bars of a histogram start, once neighbouring bins are pooled so that each holds enough people."""
+    starts, held = [0], 0.0
+    for index, count in enumerate(people):
+        held += count
+        if held >= FEWEST_RESPONDENTS:
+            starts, held = [*starts, index + 1], 0
+    return np.array(starts[:-1] or starts)  # what is left over joins the last full bar
+
+
+def inner_range(values: np.ndarray) -> tuple[float, float]:
+    """From the fifth lowest value to the fifth highest."""
+    rising = np.sort(values[~np.isnan(values)])
+    step = min(FEWEST_RESPONDENTS, (len(rising) + 1) // 2)
+    return float(rising[step - 1]), float(rising[-step])

@@ -1,0 +1,102 @@
+"""Each hidden group by domain, for the first page: whether the domains really differ, and a picture."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from jaxcount.analysis.sizes.differences import p_value_of_equality
+from jaxcount.analysis.sizes.domains import Domains
+from jaxcount.errors import in_words
+from jaxcount.numerals import number, people, percent
+from jaxcount.report import wording
+
+if TYPE_CHECKING:
+    from jaxcount.result import Fit
+
+_MOST_ROWS, _MOST_NAMED, _BY_CHANCE = 12, 3, 0.05
+_ENDS = {"prevalence": "middle", "prevalence_sampling_low": "low", "prevalence_sampling_high": "high"}
+_people, _percent = partial(people, digits=2), partial(percent, digits=2)
+
+
+def comparisons(fit: "Fit", hidden: pd.Index) -> dict[str, Any] | None:
+    domains = fit.problem.domains
+    if fit.domains is None or domains is None or hidden.empty:
+        return None
+    populations = pd.Series({domain.name: domain.population for domain in domains.each}, dtype=float)
+    groups = [
+        {"label": row.label, **_comparison(fit.domains[fit.domains.group == row.group], populations)}
+        for row in fit.groups.loc[hidden].itertuples()
+    ]
+    by = str(fit.config.estimates.by)
+    notes = [
+        "A dot is the estimated share, and its bar the range from chance alone, which is what counts in a comparison.",
+        f"Comparing assumes that people report a group as openly in one {by} as in another{_borrowing(domains)}.",
+    ]
+    if any(row["few"] for group in groups for row in group["rows"]):
+        notes.append("* Fewer than five respondents there know a member.")
+    return {"by": by, "groups": groups, "notes": " ".join(notes)}
+
+
+def _borrowing(domains: Domains) -> str:
+    names = [domain.name for domain in domains.each if not domain.own_sizes]
+    if len(names) == len(domains.each):
+        return ", and that the groups of known size are equally common in all"
+    where = in_words(names) if len(names) <= _MOST_NAMED else "each one with no figures of its own"
+    return f", and that the groups of known size are as common in {where} as elsewhere" if names else ""
+
+
+def _comparison(rows: pd.DataFrame, populations: pd.Series) -> dict[str, Any]:
+    """Shares are of one kind of denominator: the group's own if every domain has one, and otherwise everyone."""
+    population = rows.domain.map(populations)
+    own_base = population.notna() & ~np.isclose(rows.denominator, population)
+    shares = rows[list(_ENDS)].rename(columns=_ENDS)
+    if not own_base.all():
+        shares = shares.mul((rows.denominator / population).where(own_base, 1), axis=0)
+    shares["middle"] = shares.middle.mask(shares.middle.isna() & shares.high.notna(), 0)
+    table = rows[["domain", "size", "size_low", "size_high", "few_answers", "n_answered"]].join(shares)
+    table = table.sort_values("middle", ascending=False, kind="stable")
+    sentence, shown = _sentence(table), table
+    if len(table) > _MOST_ROWS:
+        ranked, half = table.dropna(subset="middle"), _MOST_ROWS // 2
+        shown = pd.concat([ranked.head(half), ranked[half:].tail(half)])
+        sentence += f" Shown are the {len(shown)} highest and lowest of {len(table)}."
+    widest = np.nan_to_num(shown[["middle", "high"]].to_numpy()).max(initial=1e-12)
+    return {
+        "sentence": sentence,
+        "base": "its base population" if own_base.all() else "residents",
+        "rows": [_row(row, widest) for row in shown.itertuples()],
+        "scale": f"0 to {_percent(widest)}" if shown.middle.notna().any() else "",
+        "sized": shown[["size", "size_high"]].notna().any(axis=None),
+    }
+
+
+def _sentence(table: pd.DataFrame) -> str:
+    tested = table.dropna(subset=list(_ENDS.values()))
+    if len(tested) < 2:
+        return "Too few of them have an estimate with a range to say whether they differ."
+    which = "They" if len(tested) == len(table) else f"The {len(tested)} that can be compared"
+    if p_value_of_equality(*tested[[*_ENDS.values(), "n_answered"]].to_numpy().T) >= _BY_CHANCE:
+        return f"{which} differ by no more than chance could explain, so do not rank them on this survey."
+    top, bottom = tested.iloc[0], tested.iloc[-1]
+    gap = f"and nobody in {bottom.domain} reported a member"
+    if bottom.middle:
+        gap = f"{number(top.middle / bottom.middle, 2)} times that in {bottom.domain}"
+    return f"{which} differ by more than chance: the estimated share is highest in {top.domain}, {gap}."
+
+
+def _row(row: Any, widest: float) -> dict[str, Any]:
+    """The picture's positions are in per cent of its width."""
+    place = {end: round(100 * getattr(row, end) / widest, 1) for end in _ENDS.values()}
+    lacking = "no estimate" if np.isnan(row.middle) else "no report"
+    return {
+        "name": row.domain,
+        "few": bool(row.few_answers and row.middle > 0),
+        "size": _people(row.size) if row.middle > 0 else "",
+        "interval": wording.interval(row.size_low, row.size_high, _people),
+        "share": _percent(row.middle) if row.middle > 0 else lacking,
+        "alt": f"{row.domain}: {wording.interval(row.low, row.high, _percent) or 'no range'}",
+        "dot": place["middle"] if row.middle > 0 else None,
+        "bar": (place["low"], place["high"]) if row.high > 0 else None,
+    }

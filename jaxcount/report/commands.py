@@ -1,0 +1,56 @@
+"""Advice as a command that runs as printed, from any folder."""
+
+import itertools
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from jaxcount.report.folders import RECORD
+from jaxcount.survey.text import yaml_text
+
+if TYPE_CHECKING:
+    from jaxcount.analysis.checks.advice import Advice
+
+
+def command_for(advice: "Advice", run: Path | None) -> str:
+    """For a fit that has no folder, it is a line of Python."""
+    if not advice.command:
+        return ""
+    if run is None:
+        return _in_python(advice)
+    words = ["jaxcount", advice.command, str(run.resolve())]
+    for key, value in advice.settings.items():
+        words += ["--set", f"{key}={yaml_text(value)}"]
+    if advice.settings:
+        words += ["--out", str(_free_folder(run.resolve(), advice.kind))]
+    return shlex.join(words)
+
+
+def _in_python(advice: "Advice") -> str:
+    if advice.command == "check":
+        return "fit.check().outliers, fit.check().odd_respondents"
+    sections: dict[str, dict[str, Any]] = {}
+    for path, value in advice.settings.items():
+        section, _, key = path.partition(".")
+        sections.setdefault(section, {})[key] = value
+    keywords = ", ".join(f"{name}={values!r}" for name, values in sections.items())
+    return f"fit.rescale({keywords})" if advice.command == "rescale" else f"jc.fit(fit, {keywords})"
+
+
+def _free_folder(run: Path, ending: str) -> Path:
+    """Beside the run, or beside the study or experiment that holds it. It never names a folder that exists."""
+    home, name = run.parent, f"{run.name}-{ending}"
+    if (home / RECORD).exists() or not home.exists():  # a study's folder appears only once it is whole
+        home, name = home.parent, f"{home.name}-{name}"
+    names = (name if number == 1 else f"{name}-{number}" for number in itertools.count(1))
+    return next(home / own for own in names if not (home / own).exists())
+
+
+def advice_table(advice: Sequence["Advice"], run: Path | None) -> pd.DataFrame:
+    rows = [[own.kind, own.leads, own.finding, own.change, own.remedy, command_for(own, run)] for own in advice]
+    return pd.DataFrame(rows, columns=["kind", "leads", "finding", "change", "remedy", "command"]).astype(
+        {"leads": bool}
+    )

@@ -1,0 +1,108 @@
+"""A comparison of models, and the selection study, in words."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from jaxcount.analysis.criteria import within_error
+from jaxcount.errors import counted, in_words
+
+if TYPE_CHECKING:
+    from jaxcount.study import Study
+
+MODELS = {
+    "original": "no covariates",
+    "full": "every candidate, for network size and for each group",
+    "shrinkage": "every candidate, with weak effects on groups drawn towards zero",
+    "preselected": "the terms picked by quick regressions before fitting",
+    "post_from_full": "full, less the terms whose intervals include no effect",
+    "post_from_preselected": "preselected, less the terms whose intervals include no effect",
+}
+ABOUT_DIC = (
+    "The deviance information criterion (DIC), as Yau and Song tabulate it: misfit plus a penalty pD for complexity, "
+    "less the lowest, with its Monte Carlo error. Lower is better. It is noisy, and it scores a model on the answers "
+    "that fitted it and picked its terms, so it flatters picking. No ranking here uses it."
+)
+
+
+def _with_error(value: pd.Series, error: pd.Series) -> list[str]:
+    return [f"{x:,.0f} ± {e:,.0f}" if math.isfinite(x) else "" for x, e in zip(value, error, strict=True)]
+
+
+def ranking_table(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.sort_values("rank", kind="stable")
+    behind = (0 - table.elpd_diff).mask(table.optimistic & ~table.optimistic.all())
+    columns = {
+        "Model": table.model + np.where(table.optimistic, " †", ""),
+        "Rank": table["rank"].map(lambda rank: f"{rank:.0f}" if rank > 0 else "none"),
+        "Score behind the first": _with_error(behind, table.elpd_diff_se),
+    }
+    if "terms" in table:
+        columns["Terms"] = table.terms
+    if not table.converged.all():
+        columns["Converged"] = np.where(table.converged, "yes", "no")
+    return pd.DataFrame(columns)
+
+
+def dic_table(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.dropna(subset="dic").sort_values("dic")
+    columns = {
+        "Model": table.model,
+        "Relative DIC": _with_error(table.dic_relative, table.dic_mcse),
+        "With 2 pD": _with_error(table.dic_2pd_relative, table.dic_2pd_mcse),
+    }
+    return pd.DataFrame(columns)
+
+
+def ranking_notes(table: pd.DataFrame) -> list[str]:
+    ranked, notes = table.sort_values("rank", kind="stable"), []
+    if not table.optimistic.all():
+        first, *close = ranked.model[within_error(ranked)]
+        by_folds = table.elpd_method.iloc[0] == "k_fold"
+        how = "answers that were kept out of the fit" if by_folds else "each answer, with that answer left out"
+        notes.append(f"{first} has the highest score, which is the log probability of {how}. ± is a standard error.")
+        if close:
+            notes.append(f"Within two standard errors of it, and so no worse as far as can be told: {in_words(close)}.")
+    if table.optimistic.any():
+        notes.append(
+            "† Not ranked: its terms were picked on the answers that would score it. `jaxcount select` ranks such "
+            "models by repeating the picking in each fold, unless selection.folds is 0."
+        )
+    failed = table.get("unconverged_folds", pd.Series(0, table.index))
+    if (uneven := ~table.reliable & (failed == 0)).any():
+        notes.append(f"Leave-one-out is unreliable for {in_words(table.model[uneven])}. Score by folds instead.")
+    for row in table[~table.converged].itertuples():
+        where = f" in {failed[row.Index]} of its {row.folds} folds" if failed[row.Index] else ""
+        notes.append(f"{row.model} did not converge{where}, so do not rely on its score.")
+    return notes
+
+
+def choice_sentences(study: "Study") -> list[str]:
+    table = study.comparison
+    why = (
+        "it is the simplest of those within error of the first"
+        if within_error(table).sum() > 1
+        else "no other ranked model is within error of it"
+    )
+    sentences = [f"The best model is {study.best} ({MODELS[study.best]}): {why}."]
+    if study.best == "original":
+        return [*sentences, "The covariates do not clearly improve prediction, so no effect is claimed."]
+    if study.best != study.effects_from:
+        reason = (
+            "A picked model's intervals are too narrow, so effects"
+            if study.fits[study.best].problem.picked
+            else "Effects"
+        )
+        sentences.append(f"{reason} are quoted from {study.effects_from}.")
+    return sentences
+
+
+def plain_finding(study: "Study") -> str:
+    """For the first page."""
+    traits = in_words(study.fits["full"].problem.design.sources)
+    if study.best == "original":
+        return f"Knowing people's {traits} does not clearly help to predict their answers, so no difference is claimed."
+    clear = counted(int(study.effects.clear.sum()), "clear difference")
+    return f"Knowing people's {traits} helps to predict their answers. The section on networks lists {clear}."
