@@ -1,13 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := pytest -n 2 --dist loadfile
 
-.PHONY: example test lint
+.PHONY: example test test-slow test-versions test-lowest test-newest lint
 
 example: .venv/installed
 	$(BIN)/jaxcount fit configs/example.yaml --out runs/example
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/$(PYTEST) -m "not slow"
+
+test-slow: .venv/installed-dev
+	$(BIN)/$(PYTEST) --dist load -m slow
+
+test-versions: test-lowest test-newest
+
+test-lowest: .venv/installed-dev
+	scripts/test_install.sh lowest-direct $(PYTHON) $(PYTEST)
+
+test-newest: .venv/installed-dev
+	scripts/test_install.sh highest $(PYTHON) $(PYTEST)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

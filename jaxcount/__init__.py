@@ -3,11 +3,13 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from jaxcount import forks  # noqa: F401  (it must see every fork)
+
 if TYPE_CHECKING:
     from jaxcount import core
     from jaxcount.analysis.checks.textbook import check_counts
     from jaxcount.api import compare, experiment, fit, fit_many, load, scaleup, select, simulate
-    from jaxcount.errors import InputError
+    from jaxcount.errors import InputError, SaveError
     from jaxcount.report import figures
     from jaxcount.result import Fit
     from jaxcount.survey.survey import Survey
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Fit",
     "InputError",
+    "SaveError",
     "Survey",
     "check_counts",
     "compare",
@@ -33,6 +36,7 @@ _MODULES = {"core": "core", "figures": "report.figures"}
 _HOMES = {
     "Fit": "result",
     "InputError": "errors",
+    "SaveError": "errors",
     "Survey": "survey.survey",
     "check_counts": "analysis.checks.textbook",
 }

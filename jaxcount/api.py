@@ -15,9 +15,9 @@ from jaxcount.fitting import checkpoint_for, fit_problem
 from jaxcount.many import Job, run_jobs
 from jaxcount.problem import Problem, require_priors_used
 from jaxcount.progress import progress_bar
-from jaxcount.report import run_folder
 from jaxcount.result import Fit, ScaleUp
 from jaxcount.stopwatch import Stopwatch
+from jaxcount.storage import run_folder
 from jaxcount.survey.reading import read_survey
 from jaxcount.survey.survey import Survey
 

@@ -4,19 +4,23 @@ import atexit
 import gc
 import os
 import sys
+import warnings
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from jaxcount.errors import InputError
+from jaxcount.errors import InputError, SaveError
 from jaxcount.stopwatch import Stopwatch
 
 if TYPE_CHECKING:
     from jaxcount.config.schema import Config
 
-BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
+BAD_INPUT, NOT_CONVERGED, NOT_WRITTEN, INTERRUPTED = 2, 3, 4, 130
 
 app = typer.Typer(
     help='Network sizes, hidden group sizes and overdispersion from "How many X\'s do you know?" surveys.',
@@ -26,6 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config.")]
+Source = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config, or a run folder to start from.")]
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `fit` wrote.")]
 Out = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="The folder to write. [default: runs/NAME]")]
 Settings = Annotated[
@@ -35,10 +40,11 @@ Settings = Annotated[
 
 def _free(kind: str, source: Path, out: Path | None) -> Path:
     """An output folder that is known to be free before any work is done."""
-    from jaxcount.report.folders import require_replaceable
+    from jaxcount.storage.folders import require_replaceable, restore
 
     name = f"{source.resolve().name}-refitted" if source.is_dir() else source.stem
     out = out or Path("runs", name if kind == "fit" else f"{name}-{kind}")
+    restore(out)
     if kind != "experiment":
         require_replaceable(out, kind)
     return out
@@ -50,8 +56,25 @@ def _begin(kind: str, file: Path, out: Path | None, settings: list[str] | None) 
     return load_config(file, settings or ()), _free(kind, file, out)
 
 
-def _finish(result: object, out: Path, converged: bool = True) -> None:
-    print(result)
+def _begin_from(
+    kind: str, source: Path, out: Path | None, settings: list[str] | None
+) -> tuple["Config | Path", dict[str, Any], Path]:
+    """A config or a run, the settings that are still to be applied to it, and the output folder."""
+    from jaxcount.config.loading import parse_settings
+
+    if not source.is_dir():
+        config, out = _begin(kind, source, out, settings)
+        return config, {}, out
+    if out is not None and out.resolve() == source.resolve():
+        raise InputError(f"{out} is the run to start from. Give --out another folder.")
+    return source, parse_settings(settings or ()), _free(kind, source, out)
+
+
+def _finish(result: object, out: Path, converged: bool = True, add_report: Callable[[], None] | None = None) -> None:
+    """The results are printed before the report is added, so that they are seen even if it fails."""
+    print(result, flush=True)
+    if add_report is not None:
+        add_report()
     print(f"\nWritten to {out}", file=sys.stderr)
     if not converged:
         print("The chains did not converge.", file=sys.stderr)
@@ -60,7 +83,7 @@ def _finish(result: object, out: Path, converged: bool = True) -> None:
 
 @app.command()
 def fit(
-    source: Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config, or a run folder to fit again.")],
+    source: Source,
     out: Out = None,
     settings: Settings = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from where an interrupted run stopped.")] = False,
@@ -68,50 +91,45 @@ def fit(
     """Fit one model, and write a run folder."""
     watch = Stopwatch()
     with watch.stage("import"):
-        from jaxcount.config.loading import load_config, parse_settings
-
-        changes = parse_settings(settings or ()) if source.is_dir() else {}
-        start = source if source.is_dir() else load_config(source, settings or ())
-        out = _free("fit", source, out)
-        if out.resolve() == source.resolve():
-            raise InputError(f"{out} is the run to fit again. Give --out another folder.")
+        start, changes, out = _begin_from("fit", source, out, settings)
         from jaxcount.api import problem_for
-        from jaxcount.fitting import checkpoint_for, fit_problem
         from jaxcount.problem import require_priors_used
         from jaxcount.progress import progress_bar
-        from jaxcount.report.folders import beside
-        from jaxcount.report.run_folder import save_run
         from jaxcount.sampling.devices import leads_cluster
+        from jaxcount.saving import fit_into
+        from jaxcount.storage.locks import claimed
     if not isinstance(start, Path):
         leads_cluster(start.sampler)  # before a simulated survey starts JAX
     with watch.stage("read"):
         problem = problem_for(start, changes)
         require_priors_used([problem.config])
     config, leader = problem.config, leads_cluster(problem.config.sampler)
-    checkpoint = checkpoint_for(problem, beside(out, "checkpoint.npz"), resume, leader)
-    try:
-        with progress_bar(leader) as show:
-            result = replace(fit_problem(problem, show, watch, checkpoint), folder=out)
-            if not leader:
-                return
-            show("Writing", 0, 0)
-            save_run(result, out, result.write_report_files if config.output.report else None, watch)
-    except KeyboardInterrupt:
-        print("Interrupted. Run the same command with --resume to go on.", file=sys.stderr)
-        raise typer.Exit(INTERRUPTED) from None
-    checkpoint.remove()
-    _finish(result, out, result.converged)
+    with claimed(out) if leader else nullcontext():
+        try:
+            with progress_bar(leader) as show:
+                result = fit_into(problem, out, resume, leader, show, watch)
+        except KeyboardInterrupt:
+            print("Interrupted. Run the same command with --resume to go on.", file=sys.stderr)
+            raise typer.Exit(INTERRUPTED) from None
+        if leader:
+            _finish(
+                result, out, result.converged, partial(result.add_report, out, watch) if config.output.report else None
+            )
 
 
 @app.command()
-def select(config_file: ConfigFile, out: Out = None, settings: Settings = None) -> None:
+def select(source: Source, out: Out = None, settings: Settings = None) -> None:
     """Choose covariates: fit and rank the study's six models."""
-    config, out = _begin("select", config_file, out, settings)
+    start, changes, out = _begin_from("select", source, out, settings)
     from jaxcount import api
+    from jaxcount.saving import save_somewhere
+    from jaxcount.storage.locks import claimed
 
-    study = api.select(config)
-    study.save(out, config.output.report)
-    _finish(study, out, study.converged)
+    with claimed(out):
+        study = replace(api.select(start, **changes), folder=out)
+        save_somewhere(study.save, out)
+        report = partial(study.add_reports, out) if study.fits["full"].config.output.report else None
+        _finish(study, out, study.converged, report)
 
 
 @app.command()
@@ -125,8 +143,8 @@ def compare(
     """Rank runs by how well they predict."""
     from jaxcount import api
     from jaxcount.comparing import save_comparison
-    from jaxcount.report.folders import require_replaceable
     from jaxcount.report.terminal import comparison_summary
+    from jaxcount.storage.folders import require_replaceable
 
     out = out or Path("runs", "comparison")
     require_replaceable(out, "compare")
@@ -169,11 +187,12 @@ def _part(text: str | None) -> tuple[int, int]:
 def check(run: Run) -> None:
     """Check a run's predictions against its answers."""
     from jaxcount import api
-    from jaxcount.report.run_folder import save_checks
     from jaxcount.report.terminal import checks_summary
+    from jaxcount.storage.run_folder import as_addition, save_checks
 
-    checks = api.load(run).check()
-    save_checks(checks, run)
+    result = api.load(run)
+    with as_addition(run, "check"):
+        save_checks(checks := result.check(), run)
     _finish(checks_summary(checks, saved=True), run)
 
 
@@ -181,19 +200,12 @@ def check(run: Run) -> None:
 def report(run: Run) -> None:
     """Write a run's report.html and figures."""
     from jaxcount import api
-    from jaxcount.report.folders import adding_to, read_record
+    from jaxcount.storage.folders import restore
+    from jaxcount.storage.records import read_record
+    from jaxcount.study import load_study
 
-    if read_record(run)["kind"] == "select":
-        from jaxcount.report.page import write_study_report
-        from jaxcount.study import load_study
-
-        study = load_study(run)
-        with adding_to(run) as draft:
-            write_study_report(study, draft, run)
-    else:
-        result = api.load(run)
-        with adding_to(run) as draft:
-            result.write_report_files(draft)
+    restore(run)
+    (load_study if read_record(run)["kind"] == "select" else api.load)(run).add_report(run)
     print(run / "report.html")
 
 
@@ -202,9 +214,9 @@ def rescale(run: Run, out: Out = None, settings: Settings = None) -> None:
     """Apply another rule, scaling groups or bias factors to a run, with a sensitivity table."""
     from jaxcount import api
     from jaxcount.config.loading import parse_settings
-    from jaxcount.report import folders
-    from jaxcount.report.run_folder import save_run
     from jaxcount.report.terminal import sensitivity_summary
+    from jaxcount.storage import folders
+    from jaxcount.storage.tables import write_table
 
     out = out or Path("runs", f"{run.resolve().name}-rescaled")
     if out.resolve() == run.resolve():
@@ -212,15 +224,12 @@ def rescale(run: Run, out: Out = None, settings: Settings = None) -> None:
     folders.require_replaceable(out, "fit")
     result = replace(api.load(run).rescale(**parse_settings(settings or ())), folder=out)
     table = None if result.facts["relative_degrees"] else result.sensitivity()
-
-    def more(draft: Path) -> None:
-        if table is not None:
-            folders.write_table(draft / "sensitivity.csv", table)
-        if result.config.output.report:
-            result.write_report_files(draft)
-
-    save_run(result, out, more)
-    _finish(result if table is None else f"{result}\n\n{sensitivity_summary(table)}", out, result.converged)
+    result.save(out)
+    if table is not None:
+        with folders.adding_to(out, "rescale") as draft:
+            write_table(draft / "sensitivity.csv", table)
+    summary = result if table is None else f"{result}\n\n{sensitivity_summary(table)}"
+    _finish(summary, out, result.converged, partial(result.add_report, out) if result.config.output.report else None)
 
 
 @app.command()
@@ -271,6 +280,10 @@ def _options(
     pass
 
 
+def _printable(message: object) -> str:
+    return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in str(message))
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
@@ -279,9 +292,9 @@ def main() -> None:
     gc.set_threshold(200_000, 50, 100)
     atexit.register(gc.freeze)
     try:
-        app(prog_name="jaxcount")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {_printable(message)}", file=sys.stderr)
+            app(prog_name="jaxcount")
     except (InputError, OSError) as error:
-        print(
-            "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in str(error)), file=sys.stderr
-        )
-        sys.exit(BAD_INPUT)
+        print(_printable(error), file=sys.stderr)
+        sys.exit(NOT_WRITTEN if isinstance(error, SaveError) else BAD_INPUT)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -11,16 +10,18 @@ from jaxcount.analysis.criteria import FoldScores, Scores, comparison_table, sco
 from jaxcount.errors import InputError
 from jaxcount.progress import Show
 from jaxcount.refits import cross_validate
-from jaxcount.report import folders
 from jaxcount.result import Fit
+from jaxcount.storage import folders
+from jaxcount.storage.records import write_record
+from jaxcount.storage.tables import write_table
 
 USUAL_FOLDS = 5
 
 
 def save_comparison(table: pd.DataFrame, folder: Path) -> None:
     with folders.replacing(folder, "compare") as draft:
-        folders.write_table(draft / "comparison.csv", table)
-        folders.write_record(draft, "compare", {})
+        write_table(draft / "comparison.csv", table)
+        write_record(draft, "compare", {})
 
 
 def folds_for(families_independent: list[bool], asked: int | None) -> int | None:
@@ -34,8 +35,7 @@ def score_fit(fit: Fit, folds: int | None, show: Show, by_folds: FoldScores | No
     if folds and by_folds is None:
         origin = fit.origin()
         [by_folds] = cross_validate(fit.problem, folds, show, lambda training, refit: [[refit(training, origin)]])
-    with jax.enable_x64(False):
-        return score(fit.problem, fit.draws, by_folds)._replace(optimistic=optimistic)
+    return score(fit.problem, fit.draws, by_folds)._replace(optimistic=optimistic)
 
 
 def _order_like(fit: Fit, first: Fit, names: tuple[str, str]) -> tuple[np.ndarray, ...]:

@@ -4,24 +4,36 @@ from typing import Any
 
 import jax
 
+from jaxcount.model import density, likelihood, predictive
+from jaxcount.model import renormalise as scaling
 from jaxcount.model.answers import Answers
-from jaxcount.model.density import Model, Parameters, build_model, levels, log_density, log_prior, point_of
+from jaxcount.model.density import Model, Parameters, build_model
 from jaxcount.model.families import FAMILIES
-from jaxcount.model.likelihood import Point, log_likelihood, log_prob
-from jaxcount.model.predictive import (
-    Population,
-    count_frequencies,
-    draw_prior,
-    draw_respondents,
-    draw_table,
-    highest_density_interval,
-    p_value,
-    replicate,
-)
+from jaxcount.model.likelihood import Point
+from jaxcount.model.predictive import Population
 from jaxcount.model.priors import Priors
-from jaxcount.model.renormalise import renormalise, scale_constant, scaling_rule
-from jaxcount.sampling.gibbs import sweep
-from jaxcount.sampling.state import Options, State, Tuning, state_at
+from jaxcount.model.renormalise import scaling_rule
+from jaxcount.sampling import gibbs, state
+from jaxcount.sampling.settings import with_promotion
+from jaxcount.sampling.state import Options, State, Tuning
+
+levels = with_promotion(density.levels)
+log_density = with_promotion(density.log_density)
+log_prior = with_promotion(density.log_prior)
+point_of = with_promotion(density.point_of)
+log_likelihood = with_promotion(likelihood.log_likelihood)
+log_prob = with_promotion(likelihood.log_prob)
+count_frequencies = with_promotion(predictive.count_frequencies)
+draw_prior = with_promotion(predictive.draw_prior)
+draw_respondents = with_promotion(predictive.draw_respondents)
+draw_table = with_promotion(predictive.draw_table)
+highest_density_interval = with_promotion(predictive.highest_density_interval)
+p_value = with_promotion(predictive.p_value)
+replicate = with_promotion(predictive.replicate)
+renormalise = with_promotion(scaling.renormalise)
+scale_constant = with_promotion(scaling.scale_constant)
+sweep = with_promotion(gibbs.sweep)
+state_at = with_promotion(state.state_at)
 
 __all__ = [
     "FAMILIES",

@@ -1,4 +1,4 @@
-"""The error that users can mend themselves."""
+"""The errors that users can mend themselves, and words for them."""
 
 import difflib
 from collections.abc import Iterable
@@ -10,6 +10,18 @@ class InputError(ValueError):
 
 class NotKept(InputError):
     """A saved run lacks a column that its survey file may have."""
+
+
+class SaveError(OSError):
+    """Work was done, but not all of it could be written. The message says what was kept, and how to go on."""
+
+
+def cause_of(error: BaseException) -> str:
+    """In one line."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    text = next(iter(str(error).splitlines()), "").rstrip(".")
+    return text if isinstance(error, InputError | SaveError) else f"{type(error).__name__}: {text[:200]}"
 
 
 def nearest(word: object, choices: Iterable[object]) -> str:

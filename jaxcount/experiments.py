@@ -4,7 +4,6 @@ import hashlib
 import itertools
 import json
 import math
-import secrets
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
@@ -23,13 +22,16 @@ from jaxcount.fitting import fit_problem
 from jaxcount.many import Job, run_jobs
 from jaxcount.problem import Problem, family_named, require_priors_used
 from jaxcount.progress import Show, silent
-from jaxcount.report import folders
-from jaxcount.report.run_folder import save_run
 from jaxcount.result import Fit
+from jaxcount.storage import folders
+from jaxcount.storage.locks import claimed
+from jaxcount.storage.records import RECORD, read_record, write_record
+from jaxcount.storage.run_folder import load_run, save_run
+from jaxcount.storage.tables import write_table
 from jaxcount.survey import limits
 from jaxcount.survey.survey import Survey
 
-_MOST_RUNS = 100_000
+_MOST_RUNS, _TABLE = 100_000, "experiment.csv"
 _FACTS = ("converged", "min_ess_bulk", "max_rhat", "sweeps")
 
 
@@ -77,9 +79,7 @@ def _finished(folder: Path, signature: str, folds: int | None) -> bool:
 
     A change in the rest of the grid can change how this run must be scored, which outdates it too.
     """
-    if not (folder / "scores.npz").exists() or not folders.read_record(folder).get("signature", "").startswith(
-        signature
-    ):
+    if not (folder / "scores.npz").exists() or not read_record(folder).get("signature", "").startswith(signature):
         return False
     with np.load(folder / "scores.npz") as saved:
         return saved.get("folds") == folds if folds else saved["method"] == "leave_one_out"
@@ -108,43 +108,38 @@ def run_experiment(
     # Bad input stops it here, before anything is written.
     require_priors_used([own for _, own in runs.values()])
     signatures = {name: _settings_signature(runs[name][1]) + _signature(problem_for(runs[name][1])) for name in mine}
-    if not (out / folders.RECORD).exists() or folders.read_record(out)["kind"] != "experiment":
-        folders.require_replaceable(out, "experiment")
-    out.mkdir(parents=True, exist_ok=True)
-    folders.write_json(
-        out / folders.RECORD,
-        {"format_version": folders.FORMAT_VERSION, "kind": "experiment", "grid": list(config.grid)},
-    )
+    with claimed(out, folders.PATIENCE):
+        if not (out / RECORD).exists() or read_record(out)["kind"] != "experiment":
+            with folders.replacing(out, "experiment") as draft:
+                write_record(draft, "experiment", {"grid": list(config.grid)})
+        folders.require_addable(out, [_TABLE], "experiment")
     left = [name for name in mine if not _finished(out / name, signatures[name], folds)]
     for name in left:
         folders.require_replaceable(out / name, "fit")
-    jobs = (Job(problem, partial(_run, problem, folds)) for problem in (problem_for(runs[name][1]) for name in left))
+    problems = ((name, problem_for(runs[name][1])) for name in left)
+    jobs = (Job(own, partial(_run, own, folds, out / name, signatures[name])) for name, own in problems)
     # Runs that differ in more than their seeds take turns, so that their speeds compare.
     only_seeds = all(key.rpartition(".")[2] == "seed" for key in config.grid)
     with closing(run_jobs(jobs) if only_seeds else (job.work(silent) for job in jobs)) as results:
         for done, name in enumerate(left, len(mine) - len(left)):
             show(f"Run {done + 1} of {len(mine)}: {name}", done, len(mine))
-            fit, scores = next(results)
-            _save(fit, scores, out / name, signatures[name])
-    table = _table(runs, out, folds)
-    draft = out / f".experiment.{secrets.token_hex(4)}.part"
-    folders.write_table(draft, table)
-    draft.replace(out / "experiment.csv")
+            next(results)
+    with folders.adding_to(out, "experiment", {"grid": list(config.grid)}) as draft:
+        write_table(draft / _TABLE, table := _table(runs, out, folds))
     return table
 
 
-def _run(problem: Problem, folds: int | None, show: Show) -> tuple[Fit, Scores]:
-    fit = fit_problem(problem, show)
-    return fit, score_fit(fit, folds, show)
-
-
-def _save(fit: Fit, scores: Scores, folder: Path, signature: str) -> None:
-    fit.facts["signature"] = signature
-
-    def more(draft: Path) -> None:
+def _run(problem: Problem, folds: int | None, folder: Path, signature: str, show: Show) -> None:
+    """The fit is saved before it is scored, and one that is already there is only scored."""
+    if (folder / RECORD).exists() and read_record(folder).get("signature") == signature:
+        fit = Fit(**load_run(folder))
+    else:
+        fit = fit_problem(problem, show)
+        fit.facts["signature"] = signature
+        save_run(fit, folder)
+    scores = score_fit(fit, folds, show)
+    with folders.adding_to(folder, "experiment") as draft:
         np.savez_compressed(draft / "scores.npz", **scores._asdict())
-
-    save_run(fit, folder, more)
 
 
 def _table(runs: dict[str, tuple[dict[str, Any], Config]], out: Path, folds: int | None) -> pd.DataFrame:
@@ -152,7 +147,7 @@ def _table(runs: dict[str, tuple[dict[str, Any], Config]], out: Path, folds: int
     rows, alike = [], dict[str, list[str]]()
     for name, (values, config) in runs.items():
         if _finished(out / name, _settings_signature(config), folds):
-            record = folders.read_record(out / name)
+            record = read_record(out / name)
             seconds = record["seconds"]
             row = {
                 "model": name,

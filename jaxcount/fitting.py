@@ -26,11 +26,11 @@ from jaxcount.analysis.sizes.estimates import estimate
 from jaxcount.chains import Run, run_chains
 from jaxcount.problem import Problem
 from jaxcount.progress import Show, silent
-from jaxcount.report.run_folder import installed_versions
 from jaxcount.result import Fit
 from jaxcount.sampling.checkpoint import Checkpoint
-from jaxcount.sampling.program_cache import SOURCE_DIGEST
+from jaxcount.sampling.program_cache import KERNEL_DIGEST
 from jaxcount.stopwatch import Stopwatch
+from jaxcount.storage.run_folder import installed_versions
 
 
 def fit_problem(
@@ -95,7 +95,12 @@ def summarised(problem: Problem, posterior: xr.DataTree, facts: dict[str, Any]) 
     mixing = None
     if problem.design.group_terms is not None:
         mixing = mixing_table(survey, renormaliser, pooled(whole_draws(posterior, renormaliser, 400)))
-    said = [estimates.facts["discord"], *survey.notes, *problem.design.notes, *withholding_notes(problem.design)]
+    said = [
+        estimates.facts["discord"],
+        *survey.notes,
+        *problem.design.notes,
+        *withholding_notes(survey, problem.design),
+    ]
     said += [*problem.prior_notes(), *estimates.notes, *facts["sampler_notes"]]
     return {
         "survey": survey,
@@ -113,6 +118,6 @@ def summarised(problem: Problem, posterior: xr.DataTree, facts: dict[str, Any]) 
 
 def checkpoint_for(problem: Problem, path: Path, resume: bool, writes: bool) -> Checkpoint:
     settings = problem.config.model_dump_json(include={"model", "scaling", "sampler"})
-    digest = hashlib.sha256(f"{settings}{problem.survey.fingerprint()}{SOURCE_DIGEST}{version('jax')}".encode())
+    digest = hashlib.sha256(f"{settings}{problem.survey.fingerprint()}{KERNEL_DIGEST}{version('jax')}".encode())
     digest.update(problem.design.x.tobytes() + problem.scale.known.tobytes())
     return Checkpoint(path, digest.hexdigest(), resume, writes)

@@ -67,8 +67,7 @@ class _Predictive:
             CellInputs(*self.family.given_others(latent, *table_inputs(draw, self.x))).at(self.cells)
             for draw, latent in states
         ]
-        with jax.enable_x64(False):
-            log_prob = cell_log_prob(self.family, *self.answers, CellInputs(*map(np.array, zip(*inputs, strict=True))))
+        log_prob = cell_log_prob(self.family, *self.answers, CellInputs.stacked(inputs))
         log_prob = np.nan_to_num(log_prob, nan=-np.inf, neginf=-50)
         self.log_total = np.logaddexp(self.log_total, np.logaddexp.reduce(log_prob))
         self.count += len(inputs)

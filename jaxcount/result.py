@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +16,11 @@ from jaxcount.chains import Origin
 from jaxcount.config.schema import Config
 from jaxcount.privacy import FEWEST_RESPONDENTS
 from jaxcount.problem import Problem
-from jaxcount.report import folders, run_folder
 from jaxcount.sampling.recording import Draws
+from jaxcount.stopwatch import Stopwatch
+from jaxcount.storage import folders, run_folder
+from jaxcount.storage.records import write_record
+from jaxcount.storage.tables import write_table
 from jaxcount.survey.profiles import read_profiles
 from jaxcount.survey.survey import Survey
 
@@ -69,16 +72,17 @@ class Fit:
         return effects_table(self.problem, pooled(raw), pooled(self.problem.renormaliser.group_quantities(raw)))
 
     def save(self, folder: str | Path, report: bool = False) -> None:
-        self.save_into(Path(folder), Path(folder), report)
+        """If this raises `SaveError` the fit is still whole, and can be saved elsewhere."""
+        run_folder.save_run(self, Path(folder))
+        if report:
+            self.add_report(Path(folder), Stopwatch(self.seconds))
 
-    def save_into(self, draft: Path, folder: Path, report: bool) -> None:
-        """Write at `draft` a run that will end up at `folder`."""
-        run_folder.save_run(self, draft, partial(self.write_report_files, folder=folder) if report else None)
+    def add_report(self, folder: Path, watch: Stopwatch | None = None) -> None:
+        """To the folder in which this fit is saved."""
+        with run_folder.adding_report(folder, watch) as draft:
+            from jaxcount.report.page import write_fit_report
 
-    def write_report_files(self, draft: Path, folder: Path | None = None) -> None:
-        from jaxcount.report.page import write_fit_report
-
-        write_fit_report(self, draft, folder or self.folder)
+            write_fit_report(self, draft, folder)
 
     def report(self, file: str | Path) -> None:
         """Write the report, as one HTML file."""
@@ -125,6 +129,14 @@ class Fit:
         x = design.encode(read_profiles(self.survey, design, respondents, profile))
         return predict(self.survey.groups.index, self.problem.renormaliser, draws, x)
 
+    def to_arviz(
+        self, *, predictive: bool = True, log_likelihood: bool = True, draws: int | None = None, seed: int = 0
+    ) -> xr.DataTree:
+        """About this many draws, with the observed answers and what is asked for. It is about respondents."""
+        from jaxcount.analysis.inference_data import inference_data
+
+        return inference_data(self.problem, self.posterior, predictive, log_likelihood, draws, seed)
+
     def rescale(self, **settings: Any) -> "Fit":
         """This fit under other `scaling` or `estimates` settings, without sampling again."""
         from jaxcount.rescaling import rescale
@@ -160,8 +172,8 @@ class ScaleUp:
     def save(self, folder: str | Path) -> None:
         private = ["respondents.csv"]
         with folders.replacing(Path(folder), "scaleup") as draft:
-            folders.write_table(draft / "groups.csv", self.groups)
-            folders.write_table(draft / "respondents.csv", self.respondents)
+            write_table(draft / "groups.csv", self.groups)
+            write_table(draft / "respondents.csv", self.respondents)
             if (self.groups.n_answered < FEWEST_RESPONDENTS).any():  # its estimates are then a few people's answers
                 private.append("groups.csv")
                 folders.close_to_others(draft / "groups.csv")
@@ -170,7 +182,7 @@ class ScaleUp:
                 "missing_answers": self.survey.answers.missing,
                 "respondent_level_files": private,
             }
-            folders.write_record(draft, "scaleup", record | run_folder.describe_run(self.config))
+            write_record(draft, "scaleup", record | run_folder.describe_run(self.config))
 
     def __repr__(self) -> str:
         from jaxcount.report.terminal import scale_up_summary

@@ -20,8 +20,10 @@ from jaxcount.model.likelihood import Point
 from jaxcount.model.renormalise import split_effects
 from jaxcount.model.variates import make_key
 from jaxcount.problem import family_named
-from jaxcount.report import folders
 from jaxcount.sampling.programs import call
+from jaxcount.storage import folders
+from jaxcount.storage.records import write_record
+from jaxcount.storage.tables import write_table
 from jaxcount.survey import limits
 from jaxcount.survey.groups import groups_frame, read_groups
 from jaxcount.survey.survey import Survey
@@ -67,12 +69,9 @@ class Simulation:
         with folders.replacing(Path(folder), "simulate") as draft:
             for name, table in tables.items():
                 if table is not None and len(table):
-                    folders.write_table(draft / f"{name}.csv", table)
+                    write_table(draft / f"{name}.csv", table)
             (draft / "config.yaml").write_text(to_yaml({"survey": survey, "model": self.model}), "utf-8")
-            # These files are meant to be edited, and once they are, they are the user's.
-            folders.write_record(
-                draft, "simulate", {"sha256": {file.name: folders.digest_of(file) for file in draft.iterdir()}}
-            )
+            write_record(draft, "simulate", {})
 
 
 def _draw_block(
@@ -161,11 +160,9 @@ def simulate(config: Config) -> Simulation:
             settings.median_degree,
             padded(x[start : start + rows], rows),
         )
-        with jax.enable_x64(False):
-            inputs = jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), inputs)
-            counts, log_rate, dispersion = call(
-                _draw_block, (family,), np.uint32(seed), np.int32(start), *inputs, hasty=n * k < 1e6
-            )
+        inputs = jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), inputs)
+        place = np.uint32(seed), np.int32(start)
+        counts, log_rate, dispersion = call(_draw_block, (family,), *place, *inputs, hasty=n * k < 1e6)
         blocks.append(counts[: n - start])
     answers = _recorded(np.concatenate(blocks), settings, generator)
 

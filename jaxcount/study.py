@@ -18,10 +18,12 @@ from jaxcount.fitting import fit_of
 from jaxcount.problem import Problem, require_priors_used
 from jaxcount.progress import Show, silent
 from jaxcount.refits import FoldRun, Refit, cross_validate
-from jaxcount.report import folders
-from jaxcount.report.run_folder import describe_run, load_run
 from jaxcount.result import Fit
 from jaxcount.stopwatch import Stopwatch
+from jaxcount.storage import folders
+from jaxcount.storage.records import write_record
+from jaxcount.storage.run_folder import adding_report, describe_run, load_run
+from jaxcount.storage.tables import read_table, write_table
 
 AnyRun = TypeVar("AnyRun", bound=Run)
 
@@ -31,6 +33,7 @@ class Study:
     fits: dict[str, Fit]
     comparison: pd.DataFrame
     terms: pd.DataFrame  # for each model and candidate, whether it was kept and why
+    folder: Path | None = None  # where it is saved, if that is known
 
     @property
     def converged(self) -> bool:
@@ -52,18 +55,28 @@ class Study:
         return self.fits[self.effects_from].contrasts
 
     def save(self, folder: str | Path, report: bool = False) -> None:
-        folder = Path(folder)
-        with folders.replacing(folder, "select") as draft:
+        with folders.replacing(Path(folder), "select") as draft:
             for name, fit in self.fits.items():
-                fit.save_into(draft / name, folder / name, report)
+                fit.save(draft / name)
             for name in ("comparison", "terms", "effects"):
-                folders.write_table(draft / f"{name}.csv", getattr(self, name))
-            if report:
-                from jaxcount.report.page import write_study_report
-
-                write_study_report(self, draft, folder)
+                write_table(draft / f"{name}.csv", getattr(self, name))
             record = {"converged": self.converged, "best": self.best, "effects_from": self.effects_from}
-            folders.write_record(draft, "select", record | describe_run(self.fits["full"].config))
+            write_record(draft, "select", record | describe_run(self.fits["full"].config))
+        if report:
+            self.add_reports(Path(folder))
+
+    def add_report(self, folder: Path) -> None:
+        """To the folder in which this study is saved."""
+        with adding_report(folder) as draft:
+            from jaxcount.report.page import write_study_report
+
+            write_study_report(self, draft, folder)
+
+    def add_reports(self, folder: Path) -> None:
+        """Its own, and each model's."""
+        self.add_report(folder)
+        for name, fit in self.fits.items():
+            fit.add_report(folder / name, Stopwatch(fit.seconds))
 
     def __repr__(self) -> str:
         from jaxcount.report.terminal import study_summary
@@ -72,12 +85,13 @@ class Study:
 
 
 def load_study(folder: Path) -> Study:
-    comparison = folders.read_table(folder / "comparison.csv")
-    fits = {name: Fit(**load_run(folder / name)) for name in comparison.model}
-    terms = folders.read_table(folder / "terms.csv")
-    if (
-        "best" not in comparison
-    ):  # it was saved with optimistic scores in its ranking, and a rule for what shrinkage kept
+    fits = {name: Fit(**load_run(folder / name)) for name in selection.MODELS}
+    comparison = read_table(folder / "comparison.csv")
+    if sorted(comparison.get("model", ())) != sorted(fits):
+        raise InputError(f"{folder}: comparison.csv no longer has a row for each model. Restore it, or select again.")
+    comparison = comparison.set_index("model").loc[list(fits)].reset_index()
+    terms = read_table(folder / "terms.csv")
+    if "best" not in comparison:  # it was saved with optimistic scores ranked, and with terms that shrinkage "dropped"
         terms["kept"] |= terms.model == "shrinkage"
         if comparison.optimistic.any():
             scores = {name: score_fit(fit, None, silent) for name, fit in fits.items()}
@@ -85,7 +99,7 @@ def load_study(folder: Path) -> Study:
         elif "folds" not in comparison:
             comparison["folds"] = fits["full"].config.selection.folds or USUAL_FOLDS
         comparison = _with_choice(comparison, terms)
-    return Study(fits, comparison, terms)
+    return Study(fits, comparison, terms, folder.resolve())
 
 
 def _with_choice(table: pd.DataFrame, terms: pd.DataFrame) -> pd.DataFrame:

@@ -16,6 +16,7 @@ from jaxcount.problem import Problem
 CONFIGS = Path(__file__).parents[1] / "configs"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["rwanda", "singapore", "gss", "singapore-covariates"])
 def test_the_posterior_is_stans(shared, command, tmp_path, case):
     assert (

@@ -27,6 +27,10 @@ class CellInputs(NamedTuple):
     rate: np.ndarray
     dispersion: np.ndarray
 
+    @classmethod
+    def stacked(cls, draws: list["CellInputs"]) -> "CellInputs":
+        return cls(*map(np.array, zip(*draws, strict=True)))
+
     def at(self, which: Any) -> "CellInputs":
         return CellInputs(*(part[which] for part in np.broadcast_arrays(*self)))
 

@@ -15,7 +15,7 @@ from jaxcount.model.layout import padded, with_dtype
 from jaxcount.model.likelihood import Point, log_likelihood
 from jaxcount.problem import Problem
 from jaxcount.sampling.capacity import with_room
-from jaxcount.sampling.devices import in_threads
+from jaxcount.sampling.devices import in_threads, on_device
 from jaxcount.sampling.programs import program
 from jaxcount.sampling.recording import Draws
 
@@ -51,7 +51,7 @@ def deviances(problem: Problem, draws: Draws) -> np.ndarray:
     """−2 × the log-likelihood of each draw, constants included."""
     model = with_room(problem.model(round_shapes=True))
     rows, columns, count = len(model.table.real_respondent), len(model.free), len(draws["level"])
-    batch, model = (20 if rows < 50_000 else 2), jax.device_put(model)
+    batch, model = (20 if rows < 50_000 else 2), on_device(model)
 
     def points(start: int) -> Point:
         own = {name: values[start : start + batch] for name, values in draws.items()}
@@ -126,7 +126,7 @@ def comparison_table(scores: Mapping[str, Scores], answered: np.ndarray, converg
     table = pd.DataFrame([own._asdict() for own in scores.values()]).drop(columns="pointwise")
     if len(table[["method", "folds"]].drop_duplicates()) > 1:
         raise ValueError("Scores that were found in different ways do not compare.")
-    honest, refits_converged = pd.Series(elpd).mask(table.optimistic), table.unconverged_folds == 0
+    honest, settled = pd.Series(elpd).mask(table.optimistic), (table.unconverged_folds == 0) & np.array(converged)
     top = int(honest.idxmax() if honest.notna().any() else elpd.argmax())
     rank = honest.rank(method="min", ascending=False)
     dic, dic_2pd = table.mean_deviance + table.p_d, table.mean_deviance + 2 * table.p_d
@@ -141,7 +141,7 @@ def comparison_table(scores: Mapping[str, Scores], answered: np.ndarray, converg
         "folds": table.folds,
         "unconverged_folds": table.unconverged_folds,
         "unreliable_cells": table.unreliable,
-        "reliable": (table.unreliable <= _UNRELIABLE_SHARE * answered.sum()) & refits_converged,
+        "reliable": (table.unreliable <= _UNRELIABLE_SHARE * answered.sum()) & settled,
         "optimistic": table.optimistic,
         "dic": dic,
         "dic_relative": dic - dic.min(),
@@ -151,7 +151,7 @@ def comparison_table(scores: Mapping[str, Scores], answered: np.ndarray, converg
         "dic_2pd_relative": dic_2pd - dic_2pd.min(),
         "dic_2pd_mcse": table.dic_2pd_mcse,
         "p_d": table.p_d,
-        "converged": refits_converged & np.array(converged),
+        "converged": settled,
     }
     return pd.DataFrame(columns)
 

@@ -24,7 +24,7 @@ def _dimensions(name: str, values: np.ndarray) -> tuple[str, ...]:
     return _DIMENSIONS.get(name, ("group",) * (values.ndim - 2))
 
 
-def _dataset(draws: Draws, coordinates: dict[str, Any]) -> xr.Dataset:
+def as_dataset(draws: Draws, coordinates: dict[str, Any]) -> xr.Dataset:
     variables = {
         name: (("chain", "draw", *_dimensions(name, values)), values) for name, values in draws.items() if values.size
     }
@@ -34,20 +34,24 @@ def _dataset(draws: Draws, coordinates: dict[str, Any]) -> xr.Dataset:
     return xr.Dataset(variables, {name: values for name, values in known.items() if name in used})
 
 
-def build_posterior(survey: Survey, renormaliser: Renormaliser, samples: Samples, quantities: Draws) -> xr.DataTree:
+def labels_for(survey: Survey, renormaliser: Renormaliser) -> dict[str, np.ndarray]:
     groups = survey.groups.index.to_numpy(object)
-    labels = {"group": groups, "other_group": groups, "covariate": np.array(renormaliser.design.names, object)}
+    return {"group": groups, "other_group": groups, "covariate": np.array(renormaliser.design.names, object)}
+
+
+def build_posterior(survey: Survey, renormaliser: Renormaliser, samples: Samples, quantities: Draws) -> xr.DataTree:
+    labels = labels_for(survey, renormaliser)
     raw = {name: values for name, values in samples.draws.items() if name != "log_degree"}
     raw |= renormaliser.source_constants(samples.draws)
     raw["C"] = renormaliser.constant(samples.draws)
     tree = {
-        "posterior": _dataset(quantities, {**labels, "respondent": survey.ids[samples.tracked]}),
-        "parameters": _dataset(raw, labels),
+        "posterior": as_dataset(quantities, {**labels, "respondent": survey.ids[samples.tracked]}),
+        "parameters": as_dataset(raw, labels),
     }
     if samples.snapshots is not None:
         thinned = dict(samples.snapshots, degree=renormaliser.degree(samples.snapshots, np.arange(len(survey.ids))))
         del thinned["log_degree"]
-        tree["thinned"] = _dataset(thinned, {**labels, "respondent": survey.ids})
+        tree["thinned"] = as_dataset(thinned, {**labels, "respondent": survey.ids})
     return xr.DataTree.from_dict(tree)
 
 

@@ -15,6 +15,7 @@ from jaxcount.survey.terms import Design
 
 DEGREE = -1  # in place of a group's position
 PICKED = ("preselected", "post_from_full", "post_from_preselected")
+MODELS = ("original", "full", *PICKED, "shrinkage")
 _SIMPLEST_FIRST = ("original", "shrinkage", "full", *PICKED)  # among models with as many terms
 
 

@@ -49,12 +49,14 @@ def _borrowing(domains: Domains) -> str:
 
 def _comparison(rows: pd.DataFrame, populations: pd.Series) -> dict[str, Any]:
     """Shares are of one kind of denominator: the group's own if every domain has one, and otherwise everyone."""
+    if not rows.n_positive.any() and rows.prevalence_sampling_high.notna().any():
+        return {"sentence": "Nobody in any of them reported a member, so they cannot be compared.", "rows": []}
     population = rows.domain.map(populations)
     own_base = population.notna() & ~np.isclose(rows.denominator, population)
     shares = rows[list(_ENDS)].rename(columns=_ENDS)
     if not own_base.all():
         shares = shares.mul((rows.denominator / population).where(own_base, 1), axis=0)
-    shares["middle"] = shares.middle.mask(shares.middle.isna() & shares.high.notna(), 0)
+    shares["middle"] = shares.middle.mask((rows.n_positive == 0) & shares.high.notna(), 0)
     table = rows[["domain", "size", "size_low", "size_high", "few_answers", "n_answered"]].join(shares)
     table = table.sort_values("middle", ascending=False, kind="stable")
     sentence, shown = _sentence(table), table

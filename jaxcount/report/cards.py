@@ -37,7 +37,7 @@ class Card(NamedTuple):
 
 
 def card(fit: "Fit", index: int, bias: Bias | None) -> Card:
-    row = fit.groups.loc[index]
+    row = _row(fit, index)
     estimated = row.prevalence > 0
     digits = digits_for(row.prevalence_low, row.prevalence_high)
     value, qualifier = (row.prevalence, "About") if estimated else (row.prevalence_high, "Under")
@@ -53,6 +53,15 @@ def card(fit: "Fit", index: int, bias: Bias | None) -> Card:
         endings = {"Range from chance alone": "sampling_{}"}
     intervals = {name: texts for name, ending in endings.items() if (texts := _interval(row, ending, digits))}
     return Card(row.label, headline, share, intervals, *_trust(fit, index, bias))
+
+
+def _row(fit: "Fit", index: int) -> pd.Series:
+    """Format 1 gave a group that nobody reports an estimate, which came from the prior."""
+    row = fit.groups.loc[index].copy()
+    if not row.n_positive and row.prevalence > 0:
+        row[["prevalence", "prevalence_low", "prevalence_sampling_low"]] = math.nan, 0, 0
+        row["prevalence_high"] = np.fmax(row.prevalence_high, row.prevalence_sampling_high)
+    return row
 
 
 def _base(fit: "Fit", row: pd.Series) -> str:
@@ -74,7 +83,7 @@ def _interval(row: pd.Series, ending: str, digits: int) -> list[str]:
 
 def _trust(fit: "Fit", index: int, bias: Bias | None) -> tuple[str, str]:
     """A grade, and the rest of the sentence."""
-    row, members = fit.groups.loc[index], int(fit.groups.sets_scale.sum())
+    row, members = _row(fit, index), int(fit.groups.sets_scale.sum())
     if not fit.converged:
         return "Do not use this yet", "the calculation stopped before its results had settled"
     if not row.prevalence > 0:
@@ -102,7 +111,7 @@ def _trust(fit: "Fit", index: int, bias: Bias | None) -> tuple[str, str]:
 
 
 def _cause(row: pd.Series, bias: Bias | None) -> str:
-    """The source of error that takes most of the interval's squared width on the log scale."""
+    """The sources of error that take most of the interval's squared width on the log scale."""
 
     def squared_width(low: float, high: float) -> float:
         return math.log(high / low) ** 2
@@ -115,7 +124,8 @@ def _cause(row: pd.Series, bias: Bias | None) -> str:
         "its assumed bias factors are uncertain": assumed,
         "people over- and under-report whole groups": whole - sampling - assumed,
     }
-    return max(causes, key=causes.__getitem__)
+    first, second, _ = sorted(causes, key=causes.__getitem__, reverse=True)
+    return first if causes[first] > 2 * causes[second] else f"{first}, and because {second}"
 
 
 def _cautions(fit: "Fit", index: int, bias: Bias | None) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """Advice as a command that runs as printed, from any folder."""
 
-import itertools
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from jaxcount.report.folders import RECORD
+from jaxcount.storage.folders import free_folder
 from jaxcount.survey.text import yaml_text
 
 if TYPE_CHECKING:
@@ -24,8 +23,8 @@ def command_for(advice: "Advice", run: Path | None) -> str:
     words = ["jaxcount", advice.command, str(run.resolve())]
     for key, value in advice.settings.items():
         words += ["--set", f"{key}={yaml_text(value)}"]
-    if advice.settings:
-        words += ["--out", str(_free_folder(run.resolve(), advice.kind))]
+    if advice.command != "check":
+        words += ["--out", str(free_folder(run, advice.kind))]
     return shlex.join(words)
 
 
@@ -37,16 +36,8 @@ def _in_python(advice: "Advice") -> str:
         section, _, key = path.partition(".")
         sections.setdefault(section, {})[key] = value
     keywords = ", ".join(f"{name}={values!r}" for name, values in sections.items())
-    return f"fit.rescale({keywords})" if advice.command == "rescale" else f"jc.fit(fit, {keywords})"
-
-
-def _free_folder(run: Path, ending: str) -> Path:
-    """Beside the run, or beside the study or experiment that holds it. It never names a folder that exists."""
-    home, name = run.parent, f"{run.name}-{ending}"
-    if (home / RECORD).exists() or not home.exists():  # a study's folder appears only once it is whole
-        home, name = home.parent, f"{home.name}-{name}"
-    names = (name if number == 1 else f"{name}-{number}" for number in itertools.count(1))
-    return next(home / own for own in names if not (home / own).exists())
+    source = 'study.fits["full"]' if advice.command == "select" else "fit"
+    return f"fit.rescale({keywords})" if advice.command == "rescale" else f"jc.{advice.command}({source}, {keywords})"
 
 
 def advice_table(advice: Sequence["Advice"], run: Path | None) -> pd.DataFrame:

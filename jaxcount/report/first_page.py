@@ -35,6 +35,7 @@ def first_page(fit: "Fit") -> dict[str, Any]:
         "warnings": list(_warnings(fit)),
         "cards": [card(fit, index, biases.get(index)) for index in hidden],
         "about_intervals": _about_intervals(fit),
+        "shares_by": fit.config.estimates.by if fit.domains is not None else None,
         "others": 0 if relative else int(groups.known_share.isna().sum()) - len(hidden),
         "areas": areas.comparisons(fit, hidden),
         "network_size": _network_size(fit),
@@ -46,6 +47,8 @@ def first_page(fit: "Fit") -> dict[str, Any]:
 def _warnings(fit: "Fit") -> Iterator[str]:
     if not fit.converged:
         yield "The calculation stopped before its results had settled. Do not use these numbers yet."
+    if fit.degrees is None and not fit.facts["relative_degrees"]:
+        yield "An earlier version worked these sizes out, and today's would differ. Have them worked out afresh."
     if discord := fit.facts.get("discord"):
         finding = discord.partition(" Check that size")[0]  # what follows is for the analyst
         yield f"{finding} Have that size checked before these numbers are used."
@@ -113,7 +116,11 @@ def _segregation(fit: "Fit") -> dict[str, Any]:
 
 def _weighting(fit: "Fit") -> str:
     survey, ways = fit.survey, []
-    what = "Network sizes" if fit.facts["relative_degrees"] else "Group sizes, shares and network size"
+    what = (
+        "Network sizes and each group's share of those reported"
+        if fit.facts["relative_degrees"]
+        else "Group sizes, shares and network size"
+    )
     if survey.is_weighted and fit.facts["weighted"]:
         ways.append("with the survey's weights")
     if wording.is_poststratified(fit):

@@ -162,10 +162,10 @@ def _unweighted_sizes(groups: pd.DataFrame) -> str:
     if not from_answers.any():
         return "Sizes are posterior medians."
     if from_answers.all():
-        return "With so few positive answers the prior would matter, so sizes are ratios of mean answers."
+        return "Positive answers were few enough for the prior to matter, so sizes are ratios of mean answers."
     return (
-        f"Sizes are posterior medians, except for {in_words(groups.label[from_answers])}: with so few positive "
-        "answers the prior would matter, so those are ratios of mean answers."
+        f"Sizes are posterior medians, except for {in_words(groups.label[from_answers])}, whose positive answers "
+        "were few enough for the prior to matter. Those are ratios of mean answers."
     )
 
 

@@ -54,13 +54,14 @@ def _drawn(wanted: dict[str, Callable[[], Any]]) -> dict[str, str]:
 
 def _fit_figures(fit: "Fit") -> dict[str, str]:
     groups, quotable = fit.groups, not fit.problem.picked
+    shown = [True, *fit.survey.known_by_enough]
     relevant = {
         "sizes": groups.prevalence.notna().any(),
         "estimated_against_known": (groups.prevalence.notna() & groups.known_share.notna()).sum() > 1,
         "overdispersion": fit.problem.family.has_dispersion,
         "degrees": True,
         "effects": quotable and fit.contrasts.contrast[fit.contrasts.in_model].notna().any(),
-        "curves": quotable and curved_numbers(fit.problem.design),
+        "curves": quotable and any(shown[row] for rows in curved_numbers(fit.problem.design).values() for row in rows),
         "correlation": "correlation" in fit.posterior["posterior"],
         "traces": True,
     }
@@ -73,7 +74,7 @@ def _fit_figures(fit: "Fit") -> dict[str, str]:
     # The checks spend their time in compiled code, so they can run while Matplotlib loads and draws.
     with ThreadPoolExecutor(1) as background:
         checking = background.submit(fit.check)
-        drawn = draw(name for name, shown in relevant.items() if shown)
+        drawn = draw(name for name, wanted in relevant.items() if wanted)
         checking.result()
     return drawn | draw(("rootograms", "check_intervals", "residual_correlation"))
 
@@ -96,7 +97,7 @@ def _robustness(fit: "Fit") -> pd.DataFrame | None:
 
 
 def _pull_sentence(groups: pd.DataFrame) -> str:
-    parts = [f"{row.label} ({100 * (row.scale_pull - 1):+.0f}%)" for row in strongest_pulls(groups, 3).itertuples()]
+    parts = [f"{row.label} ({row.scale_pull - 1:+z.0%})" for row in strongest_pulls(groups, 3).itertuples()]
     start = "The known groups that pull the scale most, with the change in every size if one is left out"
     return f"{start}: {in_words(parts)}." if parts else ""
 
@@ -136,6 +137,9 @@ def _context(fit: "Fit", run: Path | None, study: "Study | None") -> dict[str, A
     groups, checks = fit.groups, fit.check()
     verdicts = checks.verdicts.assign(group=groups.label)[checks.verdicts.flagged]
     advice, methods = advice_table(checks.ranked, run), methods_paragraph(fit, study)
+    if study is not None and run is not None and not study.converged:
+        again = advice_table([ranking.study_advice(study)], run.with_name("full"))
+        advice = pd.concat([again, advice[advice.kind != "converged"]])
     return {
         "fit": fit,
         "first": first_page(fit),
@@ -170,7 +174,7 @@ def _write(folder: Path, page: str, figures: dict[str, str]) -> None:
         (folder / "figures" / f"{name}.svg").write_text(svg, "utf-8")
 
 
-def write_fit_report(fit: "Fit", draft: Path, run: Path | None) -> None:
+def write_fit_report(fit: "Fit", draft: Path, run: Path) -> None:
     _write(draft, *fit_page(fit, run))
 
 

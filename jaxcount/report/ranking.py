@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from jaxcount.analysis.checks.advice import Advice, convergence_advice
 from jaxcount.analysis.criteria import within_error
 from jaxcount.errors import counted, in_words
 
@@ -71,7 +72,7 @@ def ranking_notes(table: pd.DataFrame) -> list[str]:
             "models by repeating the picking in each fold, unless selection.folds is 0."
         )
     failed = table.get("unconverged_folds", pd.Series(0, table.index))
-    if (uneven := ~table.reliable & (failed == 0)).any():
+    if (uneven := ~table.reliable & table.converged).any():
         notes.append(f"Leave-one-out is unreliable for {in_words(table.model[uneven])}. Score by folds instead.")
     for row in table[~table.converged].itertuples():
         where = f" in {failed[row.Index]} of its {row.folds} folds" if failed[row.Index] else ""
@@ -87,6 +88,8 @@ def choice_sentences(study: "Study") -> list[str]:
         else "no other ranked model is within error of it"
     )
     sentences = [f"The best model is {study.best} ({MODELS[study.best]}): {why}."]
+    if not study.converged:
+        sentences.append("But not every fit and fold converged, so that choice may change.")
     if study.best == "original":
         return [*sentences, "The covariates do not clearly improve prediction, so no effect is claimed."]
     if study.best != study.effects_from:
@@ -99,10 +102,20 @@ def choice_sentences(study: "Study") -> list[str]:
     return sentences
 
 
+def study_advice(study: "Study") -> Advice:
+    """For a study that did not converge. Its command starts from the full model's run."""
+    full = study.fits["full"]
+    finding = "Some of the study's fits or folds have not converged, so its choice and any number may change."
+    return convergence_advice(full.problem, full.facts)._replace(finding=finding, command="select", leads=True)
+
+
 def plain_finding(study: "Study") -> str:
     """For the first page."""
     traits = in_words(study.fits["full"].problem.design.sources)
     if study.best == "original":
         return f"Knowing people's {traits} does not clearly help to predict their answers, so no difference is claimed."
-    clear = counted(int(study.effects.clear.sum()), "clear difference")
-    return f"Knowing people's {traits} helps to predict their answers. The section on networks lists {clear}."
+    design, clear = study.fits[study.effects_from].problem.design, study.effects[study.effects.clear]
+    columns = (parts for name, parts in zip(design.names, design.parts, strict=True) if name in set(clear.covariate))
+    if not (by := in_words(dict.fromkeys(part.factor.column for parts in columns for part in parts))):
+        return "Respondents of different kinds give different answers, but no single difference can be shown clearly."
+    return f"People's answers differ by {by}. The section on networks lists {counted(len(clear), 'clear difference')}."

@@ -122,9 +122,13 @@ def comparison_summary(table: pd.DataFrame) -> str:
 
 
 def study_summary(study: "Study") -> str:
+    advice = "" if study.converged else _advice([ranking.study_advice(study)], study.folder and study.folder / "full")
     effects = [] if study.best == "original" else wording.leading_effects(study.fits[study.effects_from], 8)
     return sections(
-        paragraphs(ranking.choice_sentences(study)), paragraphs(effects, "- "), comparison_summary(study.comparison)
+        paragraphs(ranking.choice_sentences(study)),
+        paragraphs(effects, "- "),
+        comparison_summary(study.comparison),
+        advice,
     )
 
 

@@ -3,6 +3,7 @@
 import os
 import time
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,15 +23,32 @@ class Checkpoint:
         self.path, self.fingerprint, self.resume, self.writes = path, fingerprint, resume, writes
         self._draft = path.with_name(path.name + ".part")
         self._due = time.monotonic() + _SHORTEST_WAIT
+        self.final: History | None = None
+        self._saved = -1  # the sweeps on the disk
 
     def save_if_due(self, history: History) -> None:
         if (began := time.monotonic()) >= self._due:
             self.save(history)
             self._due = time.monotonic() + max(_SHORTEST_WAIT, _WAITS_PER_WRITE * (time.monotonic() - began))
 
-    def save(self, history: History) -> None:
-        if not self.writes:
-            return
+    def finish(self, history: History) -> None:
+        """A run too short to have a checkpoint is quicker to repeat than to save twice."""
+        self.final = history
+        if self.path.exists():
+            self.save(history)
+
+    def save(self, history: History) -> bool:
+        """Whether it is on the disk. A failure leaves the last checkpoint as it was, and must not stop the chains."""
+        if self.writes and history.sweeps != self._saved:
+            try:
+                self._write(history)
+                self._saved = history.sweeps
+            except OSError:
+                with suppress(OSError):
+                    self._draft.unlink()
+        return history.sweeps == self._saved
+
+    def _write(self, history: History) -> None:
         kept, snapshots = history.kept.joined(), history.snapshots.joined()
         parts = {
             "carry": jax.tree.leaves(history.carry),
@@ -84,6 +102,6 @@ class Checkpoint:
         )
 
     def remove(self) -> None:
-        if self.writes:
-            self.path.unlink(missing_ok=True)
-            self._draft.unlink(missing_ok=True)
+        for path in (self.path, self._draft) if self.writes else ():
+            with suppress(OSError):
+                path.unlink()

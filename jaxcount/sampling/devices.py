@@ -13,8 +13,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxcount.config.schema import SamplerConfig
 from jaxcount.errors import InputError
+from jaxcount.forks import require_live_jax
 from jaxcount.sampling.batch import current_batch
 from jaxcount.sampling.programs import program
+from jaxcount.sampling.settings import in_double, own_settings
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -30,15 +32,25 @@ def _threads() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cores(), "jaxcount")
 
 
+if hasattr(os, "register_at_fork"):  # a forked child has none of those threads
+    os.register_at_fork(after_in_child=_threads.cache_clear)
+
+
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Map over the cores. JAX's precision and default device belong to a thread, so each is given the caller's."""
-    double, device = jax.config.jax_enable_x64, jax.config.jax_default_device  # type: ignore[attr-defined]
+    """Map over the cores. JAX's settings belong to a thread, so each is given the caller's precision and device."""
+    double, device = in_double.get(), jax.default_device.value
 
     def run(item: Item) -> Result:
-        with jax.enable_x64(double), jax.default_device(device):
+        with own_settings(double), jax.default_device(device):
             return work(item)
 
     return list(_threads().map(run, items))
+
+
+def on_device(tree: Any) -> Any:
+    require_live_jax()
+    with own_settings():
+        return jax.device_put(tree)
 
 
 def leads_cluster(config: SamplerConfig) -> bool:
@@ -52,13 +64,14 @@ def leads_cluster(config: SamplerConfig) -> bool:
 
 
 def find_devices(config: SamplerConfig) -> list[Any]:
+    require_live_jax()
     leads_cluster(config)
     try:
         return jax.devices(None if config.device == "auto" else config.device)
     except RuntimeError:
         raise InputError(
-            "sampler.device is gpu, but JAX finds no GPU. Install the `cuda` extra and check that nvidia-smi sees the "
-            "card, or set sampler.device: auto."
+            "sampler.device is gpu, but JAX finds no GPU. Install the `cuda` or `cuda12` extra and check that "
+            "nvidia-smi sees the card, or set sampler.device: auto."
         ) from None
 
 
@@ -94,7 +107,7 @@ class Placement:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        with jax.enable_x64(self.double), jax.default_device(self.local):
+        with own_settings(self.double), jax.default_device(self.local):
             yield
 
     def require_room(self, cells: int, layers: int) -> None:

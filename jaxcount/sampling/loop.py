@@ -117,6 +117,9 @@ def sample(
                     samples = _samples(sampler, history)
                     short = shortfall(samples, done >= cap)
                 if short <= 1 or done >= cap:
+                    if checkpoint is not None:
+                        with watch.stage("checkpoints"):
+                            checkpoint.finish(history)
                     return samples
                 goal = 125 * math.ceil(done * min(max(1.2 * short, 1.5), 4) / 125)
                 history = history._replace(goal=min(goal, cap))

@@ -1,20 +1,24 @@
 """Compiling: once per shape in a session, and once per user through a cache on disk."""
 
+import secrets
 import threading
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 
+from jaxcount.forks import require_live_jax
 from jaxcount.sampling import program_cache
+from jaxcount.sampling.settings import in_double, own_settings
 
 _SKIPPED_ON_CPU = (
     # Chains already fill the cores. Splitting each small operation over threads as well only adds hand-overs.
     "cpu-parallel-task-assigner",
     "dot-library-rewriter",
-    "library-rewriter",
+    "library-rewriter",  # its reductions also pass over NaN
     "cse_barrier_expander",  # it would undo `settled` before fusion
     "small-while-loop-hoisting",  # which cannot compile `settled`
 )
@@ -39,43 +43,82 @@ def program(
 
     A `hasty` program compiles in about two thirds of the time and runs five times slower, which suits a small job.
     """
-    leaves, structure = jax.tree.flatten(example)
-    key = function, static, hasty, structure, tuple(map(_layout, leaves)), jax.config.jax_default_device  # type: ignore[attr-defined]
-    with _turns[key]:
-        if (compiled := _programs.get(key)) is None:
-            if len(_programs) >= _MOST_PROGRAMS:
-                _programs.clear()
-            compiled = _programs[key] = _load_or_compile(function, static, hasty, example)
+    require_live_jax()
+    with own_settings():
+        leaves, structure = jax.tree.flatten(example)
+        shapes = structure, tuple(map(_layout, leaves)), in_double.get(), jax.default_device.value
+        with _turns[key := (function, static, hasty, *shapes)]:
+            if (compiled := _programs.get(key)) is None:
+                if len(_programs) >= _MOST_PROGRAMS:
+                    _programs.clear()
+                compiled = _programs[key] = _Program(function, static, hasty, example)
     return compiled
 
 
-def _load_or_compile(
-    function: Callable[..., Any], static: tuple[Any, ...], hasty: bool, example: Any
-) -> Callable[..., Any]:
-    leaves, structure = jax.tree.flatten(example)
-    placed = [leaf for leaf in leaves if isinstance(leaf, jax.Array)] or [jax.device_put(0)]
-    devices: set[Any] = {device for leaf in placed for device in leaf.sharding.device_set}
-    device, *others = devices
-    shapes = [repr(jax.typeof(leaf)) for leaf in leaves]
-    path = (
-        None
-        if others
-        else program_cache.path_for(function.__name__, device, function, static, hasty, structure, shapes)
-    )
-    if path is not None and (compiled := program_cache.load(path, device)) is not None:
+class _Program:
+    """One that came from the disk is on trial until it has run."""
+
+    def __init__(self, function: Callable[..., Any], static: tuple[Any, ...], hasty: bool, example: Any) -> None:
+        self.function, self.static, self.hasty, self.double = function, static, hasty, in_double.get()
+        leaves, structure = jax.tree.flatten(example)
+        placed = [leaf for leaf in leaves if isinstance(leaf, jax.Array)] or [jax.device_put(0)]
+        devices: set[Any] = {device for leaf in placed for device in leaf.sharding.device_set}
+        self.device, *others = devices
+        identity = function, static, hasty, self.double, structure, [repr(jax.typeof(leaf)) for leaf in leaves]
+        self.path = None if others else program_cache.path_for(function.__name__, self.device, *identity)
+        loaded = None if self.path is None else program_cache.load(self.path, self.device)
+        self.on_trial, self.turn = loaded is not None, threading.Lock()
+        self.compiled = loaded or self._compile(example)
+
+    def __call__(self, *arguments: Any) -> Any:
+        with own_settings(self.double):
+            compiled = self.compiled
+            if self.on_trial:
+                try:
+                    results = jax.block_until_ready(compiled(*arguments))
+                except Exception:
+                    self._replace(compiled, arguments)
+                else:
+                    self.on_trial = False
+                    return results
+            return self.compiled(*arguments)
+
+    def _replace(self, failed: Any, example: Any) -> None:
+        with self.turn:
+            if self.compiled is failed and self.path is not None:
+                program_cache.drop(self.path)
+                self.compiled, self.on_trial = self._compile(example), False
+
+    def _compile(self, example: Any) -> Any:
+        function = partial(self.function, *self.static)
+        # What comes out of JAX's own cache lacks its code when saved again. A new name is never in that cache.
+        fresh = self.path is not None and getattr(jax.config, "jax_compilation_cache_dir", None)
+        function.__name__ = self.function.__name__ + (f"_{secrets.token_hex(4)}" if fresh else "")  # type: ignore[attr-defined]
+        compiled = _compiled(function, example, self.device, self.hasty)
+        if self.path is not None:
+            program_cache.save(self.path, compiled)
         return compiled
-    lowered = jax.jit(function, static_argnums=range(len(static))).lower(*static, *example)
-    options = _CPU_OPTIONS | (_HASTY if hasty else {})
+
+
+def _compiled(function: Callable[..., Any], example: Any, device: Any, hasty: bool = False) -> Any:
+    lowered = jax.jit(function).lower(*example)
     try:
-        compiled = lowered.compile(options if device.platform == "cpu" else None)
-    except jax.errors.JaxRuntimeError as error:  # XLA's options and passes change between releases
+        return lowered.compile((_CPU_OPTIONS | (_HASTY if hasty else {})) if device.platform == "cpu" else None)
+    except Exception as error:  # XLA's options and passes change between releases
         compiled = lowered.compile()
         warnings.warn(f"This JAX refused jaxcount's compiler options, so it will run slower: {error}", stacklevel=1)
-    if path is not None:
-        program_cache.save(path, compiled)
-    return compiled
+        return compiled
+
+
+def call_once(function: Callable[..., Any], *arguments: Any) -> Any:
+    """For a user's function, which may hold data and so is never kept."""
+    require_live_jax()
+    with own_settings():
+        [device] = jax.device_put(0).devices()
+        return jax.device_get(_compiled(function, arguments, device)(*arguments))
 
 
 def call(function: Callable[..., Any], static: tuple[Any, ...], *arguments: Any, hasty: bool = False) -> Any:
     """Run a function compiled, and fetch its results."""
-    return jax.device_get(program(function, static, *arguments, hasty=hasty)(*arguments))
+    with own_settings():
+        return jax.device_get(program(function, static, *arguments, hasty=hasty)(*arguments))

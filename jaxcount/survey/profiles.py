@@ -62,6 +62,12 @@ def _require_known(survey: Survey, design: Design, others: list[str], may_be_sur
 
 def _read(survey: Survey, design: Design, name: str, sheet: Sheet, place: int) -> pd.Series:
     seen, column = design.sources[name], sheet.column(place)
+    # A label stands for its code, so that the code's recode or missing value applies to it too.
+    labels = pd.Series({code: value_key(text) for code, text in column.labels.items()}, dtype=object)
+    coded = {text: code for code, text in labels.drop_duplicates(keep=False).items()}
+    column = column._replace(
+        values=[coded.get(value_key(own), own) if isinstance(own, str) else own for own in column.values]
+    )
     raw, shown = recoded(column, survey.covariate_config(name)[1])
     given = np.array([text != "" for text in shown])
     if seen.dtype == "category":

@@ -67,9 +67,9 @@ class Survey:
         return np.ones(len(self.ids))
 
     @cached_property
-    def asked_enough(self) -> np.ndarray:
-        """The groups about which enough respondents answered for anything to be shared."""
-        return self.answers.answered.sum(0) >= FEWEST_RESPONDENTS
+    def known_by_enough(self) -> np.ndarray:
+        """The groups that enough respondents know anyone in. To say who knows any other would be to describe them."""
+        return (self.answers.low > 0).sum(0) >= FEWEST_RESPONDENTS
 
     @property
     def is_weighted(self) -> bool:

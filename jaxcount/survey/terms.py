@@ -30,7 +30,7 @@ class Part(NamedTuple):
 Columns = dict[tuple[Part, ...], np.ndarray]
 
 
-def _name(parts: tuple[Part, ...]) -> str:
+def column_name(parts: tuple[Part, ...]) -> str:
     return ":".join(part.name for part in parts)
 
 
@@ -51,18 +51,23 @@ class Design:
     parsed: list[Term]
     coding: str
     notes: list[str]
+    redundant: dict[tuple[Part, ...], str]  # columns that the others determine, with their terms
+
+    @cached_property
+    def masks(self) -> np.ndarray:
+        """The columns of the degree's part of the model, and then of each group's if any group has one."""
+        return np.vstack([self.degree_terms, *(() if self.group_terms is None else self.group_terms)])
 
     @cached_property
     def used(self) -> np.ndarray:
         """The columns that are not idle."""
-        return self.degree_terms | (False if self.group_terms is None else self.group_terms.any(0))
+        return np.any(self.masks, axis=0)
 
     def sources_for(self, *owners: int | None) -> list[str]:
         """The covariates of these groups' parts of the model. None stands for the degree."""
-        used = self.degree_terms & (None in owners)
-        if self.group_terms is not None:
-            used = used | self.group_terms[[owner for owner in owners if owner is not None]].any(0)
-        return list(dict.fromkeys(part.factor.column for column in np.flatnonzero(used) for part in self.parts[column]))
+        rows = [0 if owner is None else owner + 1 for owner in owners if owner is None or self.group_terms is not None]
+        columns = np.flatnonzero(self.masks[rows].any(0))
+        return list(dict.fromkeys(part.factor.column for column in columns for part in self.parts[column]))
 
     @cached_property
     def _two_valued(self) -> set[str]:
@@ -115,7 +120,7 @@ def build_design(survey: Survey, config: ModelConfig) -> Design:
     parts_of: dict[str, tuple[Part, ...]] = {}
     for term in terms:
         for parts, values in _term_columns(term, terms, sources, sources, config.coding).items():
-            columns[_name(parts)], term_of[_name(parts)], parts_of[_name(parts)] = values, term, parts
+            columns[column_name(parts)], term_of[column_name(parts)], parts_of[column_name(parts)] = values, term, parts
         limits.require_within(len(columns), limits.COVARIATE_COLUMNS, "covariate columns", "model")
 
     notes = [
@@ -160,6 +165,7 @@ def build_design(survey: Survey, config: ModelConfig) -> Design:
         parsed=terms,
         coding=config.coding,
         notes=notes,
+        redundant={parts_of[name]: term_name(term_of[name]) for name in np.array(names, object)[wanted.any(0) & ~kept]},
     )
 
 

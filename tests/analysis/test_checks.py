@@ -49,7 +49,7 @@ def test_a_statistic_of_the_users_own(fitted):
 def test_a_statistic_that_is_not_a_number_has_no_p_value(fitted):
     fit = replace(fitted, survey=fitted.survey.without(np.arange(4800).reshape(300, 16) == 0))
     with pytest.raises(jc.InputError, match="nanmean"):
-        fit.p_value(lambda table: table.mean(), draws=20)
+        fit.p_value(lambda table: (table.mean(), table.max()), draws=20)
     with pytest.warns(UserWarning, match="1 of the statistic's 16 values"):
         assert np.isnan(fit.p_value(lambda table: table.mean(0), draws=20)).tolist() == [True] + [False] * 15
     assert jc.core.p_value(np.array([np.nan, 1, 3]), 2) == 0.5

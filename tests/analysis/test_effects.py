@@ -52,7 +52,11 @@ def fit(frame, request):
     sizes = dict.fromkeys(GROUPS[:-1], 1e4) | {GROUPS[-1]: None}
     covariates = {"age": {"missing_codes": [999]}, "sex": {"recode": {"m": "male"}}}
     survey = jc.Survey.from_frame(frame, sizes, population=1e6, covariates=covariates, answers_are_counts=True)
-    model = {"degree_covariates": TERMS, "group_covariates": {"g7": ["region"]}, "coding": request.param}
+    model = {
+        "degree_covariates": TERMS,
+        "group_covariates": {"g7": ["region"], "g0": ["school"]},
+        "coding": request.param,
+    }
     return jc.fit(survey, family="poisson", draws=100, warmup=100, progress=False, **model)
 
 
@@ -107,6 +111,9 @@ def test_curves_are_told_in_stretches_and_drawn(fit, frame, name, stretches):
             assert_near(ratio, low, high, log_truth)
         else:  # the top of the arch
             assert ratio == pytest.approx(1, abs=0.06)
+    assert (
+        not fit.effects.query("group == 'g0' and in_model").in_words.str.contains("whose school").any()
+    )  # linear there
     [curve] = [own for own in curves_of(fit) if own.covariate == name]
     np.testing.assert_allclose(np.log(curve.ratios[0]), truth(curve.points) - truth([frame[name].median()]), atol=0.08)
 
@@ -152,10 +159,12 @@ def test_predict_reads_names_recodes_and_missing_codes_as_the_survey_did(fit, tm
 
 
 def test_predict_reads_a_files_value_labels(fit, tmp_path):
-    labelled = replace(fit, survey=replace(fit.survey, sheet=None, saved_labels={"region": {2.0: "North"}}))
+    labelled = replace(
+        fit, survey=replace(fit.survey, sheet=None, saved_labels={"region": {2.0: "North"}, "age": {999.0: "Refused"}})
+    )
     labelled.save(tmp_path / "run")
     np.testing.assert_allclose(
-        jc.load(tmp_path / "run").predict(region=2).expected, fit.predict(region="north").expected
+        jc.load(tmp_path / "run").predict(region=2, age="refused").expected, fit.predict(region="north").expected
     )
 
 

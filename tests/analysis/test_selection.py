@@ -12,7 +12,8 @@ from jaxcount import refits, study
 from jaxcount.analysis import selection
 from jaxcount.analysis.criteria import Scores, comparison_table
 from jaxcount.config.loading import changed
-from jaxcount.report import folders, ranking
+from jaxcount.report import ranking
+from jaxcount.storage.tables import write_table
 from tests.helpers import page_text
 
 MODELS = ["original", "full", "preselected", "post_from_full", "post_from_preselected", "shrinkage"]
@@ -60,9 +61,11 @@ def test_noise_names_no_covariate(simulated, simulated_with_covariates, monkeypa
     found = jc.select(survey, folds=2, draws=100, progress=False, **simulated_with_covariates.model)
     assert seen == [0, 2400, 2400]  # each fold picks on its own half of the answers
     assert found.best == "original" and not found.comparison.optimistic.any()
+    assert not found.converged and "jc.select(study.fits[\"full\"], sampler={'draws': None})" in repr(found)
     assert "no effect is claimed" in repr(found) and "times as many" not in repr(found)
 
 
+@pytest.mark.slow
 def test_the_study(simulated_with_covariates, command, tmp_path):
     simulated_with_covariates.save(tmp_path / "survey")
     settings = "--set", "output.report=false", "--set", "selection.folds=0"
@@ -94,7 +97,7 @@ def test_the_study(simulated_with_covariates, command, tmp_path):
 
     # As an earlier release saved it, with an optimistic score first.
     old = table.drop(columns="best").reset_index().assign(rank=[6, 5, 1, 2, 3, 4], elpd_diff=[-99, -50, 0, -1, -1, -40])
-    folders.write_table(tmp_path / "study" / "comparison.csv", old)
+    write_table(tmp_path / "study" / "comparison.csv", old)
     assert study.load_study(tmp_path / "study").best == "shrinkage"
 
 

@@ -11,7 +11,7 @@ import pytest
 import xarray as xr
 
 import jaxcount as jc
-from jaxcount.report import folders
+from jaxcount.storage.tables import read_table
 
 HOSTILE = ["<b>x</b>", "$a$", "=1+1", "'=2", "医生/护士", "Médecins", "-", "NA"]
 RELEASED = Path(__file__).parent / "released"
@@ -69,15 +69,6 @@ def test_only_the_marked_files_name_respondents(saved):
     assert naming == {"posterior.nc", "data.nc", "respondents.csv"} <= set(private)
 
 
-def test_a_failed_write_leaves_the_earlier_run(fitted, tmp_path, monkeypatch):
-    fitted.save(tmp_path / "run")
-    monkeypatch.setattr(folders, "write_table", lambda *_: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        fitted.save(tmp_path / "run")
-    assert [path.name for path in tmp_path.iterdir()] == ["run"]
-    assert jc.load(tmp_path / "run").posterior.equals(fitted.posterior)
-
-
 def test_a_write_clears_what_a_killed_run_left_and_nothing_else(fitted, tmp_path):
     others = [".run[1].new-notes", ".run1.new-0123abcd"]
     for name in (".run[1].new-0123abcd", ".run[1].old-4567abcd", *others):
@@ -89,7 +80,7 @@ def test_a_write_clears_what_a_killed_run_left_and_nothing_else(fitted, tmp_path
 @pytest.mark.parametrize("folder", sorted(RELEASED.glob("format-*")), ids=lambda path: path.name)
 def test_runs_of_every_released_format_open_whole(folder, tmp_path):
     fit = jc.load(folder)
-    pd.testing.assert_frame_equal(fit.groups, folders.read_table(folder / "groups.csv"))
+    pd.testing.assert_frame_equal(fit.groups, read_table(folder / "groups.csv"))
     assert fit.facts["mean_degree"] == json.loads((folder / "run.json").read_text())["mean_degree"]
     fit.report(tmp_path / "report.html")
     assert f"{fit.facts['mean_degree']['median']:.0f} people on average" in (tmp_path / "report.html").read_text(

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import jaxcount as jc
-from jaxcount.analysis.effects.contrasts import contrasts_of
+from jaxcount.analysis.effects.contrasts import effects_of
 from jaxcount.analysis.effects.withholding import withheld_columns
 from jaxcount.config.schema import ModelConfig
 from jaxcount.privacy import pooled_starts
@@ -20,12 +20,18 @@ from tests.helpers import with_counts
 
 @pytest.fixture(scope="module")
 def lone(simulated_with_covariates):
-    """One respondent has the first level to herself, and one wild answer. Four were asked about the last group."""
+    """One respondent has the first level to herself, and one wild answer. Four were asked about the last group,
+    and two know anyone in the last but two.
+    """
     survey = simulated_with_covariates.survey
     sex = survey.covariates["sex"].astype(str).mask(lambda values: values.index == 0, "aloner").astype("category")
     counts = survey.answers.low.copy()
     counts[0, -2], counts[4:, -1], counts[:4, -1] = 137, np.nan, 2
-    survey = with_counts(survey, counts).keeping({"sex": sex})
+    counts[2:, -3] = 0
+    counts[:2, -3] = 7
+    groups = survey.groups.copy()
+    groups.iloc[-3, groups.columns.get_indexer(["known_size", "known_share"])] = np.nan
+    survey = replace(with_counts(survey, counts), groups=groups).keeping({"sex": sex})
     return jc.fit(survey, degree_covariates=["sex"], group_covariates=["sex"], draws=200, progress=False)
 
 
@@ -44,10 +50,10 @@ def test_no_shareable_file_describes_one_person(lone, command, tmp_path):
     assert set(lone.effects.compares) == {'sex "male" against "female"'}
     np.testing.assert_allclose(lone.mixing.groupby("group").share.sum(), 1, atol=1e-3)
     largest = lone.check().statistics.query("statistic == 'largest'").set_index("group").observed
-    np.testing.assert_allclose(largest, np.sort(lone.survey.answers.low, 0)[-5:, :-1].mean(0), rtol=1e-5)
+    np.testing.assert_allclose(largest, np.sort(lone.survey.answers.low, 0)[-5:, [*range(13), 14]].mean(0), rtol=1e-5)
     unasked = lone.groups.iloc[-1]
     assert unasked.filter(regex="size|prevalence|tie_share|overdispersion").isna().all() and not unasked.n_positive
-    assert "hidden_2" not in set(lone.effects.group) | set(lone.mixing.group)
+    assert not {"known_14", "hidden_2"} & {*lone.effects.group, *lone.mixing.group, *lone.check().statistics.group}
 
 
 def test_every_bar_holds_five(lone):
@@ -65,6 +71,12 @@ def test_every_bar_holds_five(lone):
         ("flag", "treatment", ["flag"], []),
         ("spike", "treatment", ["spike"], []),
         ("sex*town", "treatment", ["sex[m]", "town[y]", "sex[m]:town[y]"], ["sex[m]", "town[y]"]),
+        (
+            "sex*school",
+            "treatment",
+            ["sex[m]", "school[b]", "school[c]", "sex[m]:school[b]"],
+            ["sex[m]", "school[c]", "sex[m]:school[c]"],
+        ),
         ("sex*age", "treatment", [], ["sex[m]", "age", "sex[m]:age"]),
     ],
 )
@@ -72,6 +84,7 @@ def test_small_levels_cells_and_numbers_are_withheld(simulated, term, coding, wi
     row = np.arange(300)
     columns = {
         "late": np.where(row < 4, "z", np.where(row % 2, "a", "b")),
+        "school": np.where(np.isin(row, [1, 3]), "a", np.where(row < 150, "b", "c")),
         "sex": np.where(row % 2, "f", "m"),
         "town": np.where((row < 100) & ((row % 2 == 1) | (row < 6)), "y", "x"),
     }
@@ -85,7 +98,7 @@ def test_small_levels_cells_and_numbers_are_withheld(simulated, term, coding, wi
         replace(simulated.survey, covariates=covariates), ModelConfig(degree_covariates=[term], coding=coding)
     )
     assert np.array(design.names)[withheld_columns(design)].tolist() == withheld
-    assert [design.names[column] for column in contrasts_of(design)] == compared
+    assert [effect.name for effect in effects_of(design) if effect.contrast] == compared
 
 
 def test_scale_up_closes_its_respondents(simulated, tmp_path):

@@ -46,6 +46,7 @@ def messy(tmp_path_factory):
     return jc.fit(survey, draws=60, report=False, priors={"inverse_overdispersion_a": 1.1}, progress=False)
 
 
+@pytest.mark.slow
 def test_every_kind_of_advice_runs_as_printed(messy, command, tmp_path, monkeypatch):
     messy.save(tmp_path / "my run", report=True)
     status, output, _ = command("check", tmp_path / "my run")

@@ -34,6 +34,7 @@ def fit_arguments(simulated, folder, split):
     return ["fit", folder / "survey" / "config.yaml", "--out", folder / "run", *settings]
 
 
+@pytest.mark.slow
 def test_respondents_split_over_devices(simulated, fitted, tmp_path):
     command = [sys.executable, "-m", "jaxcount", *fit_arguments(simulated, tmp_path, "respondents")]
     subprocess.run(command, env=os.environ | ON_CPU | {"JAX_NUM_CPU_DEVICES": "2"}, check=True, timeout=240)
@@ -42,6 +43,7 @@ def test_respondents_split_over_devices(simulated, fitted, tmp_path):
     assert_same_posterior(fitted, split)
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_same_posterior(simulated, fitted, tmp_path):
     if not shutil.which("unshare") or subprocess.run([*ISOLATED, "true"], capture_output=True).returncode:
         pytest.skip("no network namespace can be made here")

@@ -159,7 +159,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, marks=[] if case == "base" else pytest.mark.slow) for case in CASES]
+)
 def test_a_sweep_keeps_the_joint_distribution(case):
     family, settings = CASES[case]
     assert largest_z(family, **settings) < 4.2

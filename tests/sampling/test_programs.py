@@ -70,7 +70,7 @@ def test_a_saved_program_is_loaded_untraced_and_a_damaged_one_is_mended(zero_pro
 
 def test_other_source_code_does_not_get_the_saved_program(zero_probability, tmp_path, monkeypatch):
     zero_probability()
-    monkeypatch.setattr(program_cache, "SOURCE_DIGEST", "edited")
+    monkeypatch.setattr(program_cache, "TRACED_DIGEST", "edited")
     zero_probability()
     assert len(list((tmp_path / "cache").iterdir())) == 2
 

@@ -18,7 +18,7 @@ class Advice(NamedTuple):
     finding: str
     remedy: str
     settings: dict[str, Any] = {}
-    command: str = "fit"  # or rescale, or check; empty if none would run
+    command: str = "fit"  # or select, rescale or check; empty if none would run
     change: float = math.nan  # the most that it was measured to move a quoted number
     serious: bool = False  # whatever was measured
     leads: bool = False

@@ -47,7 +47,7 @@ class Evidence:
 def findings(evidence: Evidence) -> Iterator[Advice]:
     if not evidence.facts["converged"]:
         yield convergence_advice(evidence.problem, evidence.facts)
-    for find in (_scale, _weights, _family, _leaning, _odd_answers, _heaping, _covariates, _correlation):
+    for find in (_older, _scale, _weights, _family, _leaning, _odd_answers, _heaping, _covariates, _correlation):
         if (advice := find(evidence)) is not None:
             yield advice
 
@@ -55,6 +55,13 @@ def findings(evidence: Evidence) -> Iterator[Advice]:
 def _at_most(change: float) -> str:
     moved = "under 1%" if change < 0.01 else f"up to about {change:.0%}"
     return f"a hidden group's size or network size would change by {moved}"
+
+
+def _older(evidence: Evidence) -> Advice | None:
+    if "degrees_of_freedom" in evidence.groups:
+        return None
+    finding = "This run's sizes are from before version 0.3.0, which changed those of rare groups and of domains."
+    return Advice("afresh", finding, "Work them out afresh, with no sampling.", {}, "rescale", serious=True)
 
 
 def _scale(evidence: Evidence) -> Advice | None:
@@ -151,7 +158,7 @@ def _odd_answers(evidence: Evidence) -> Advice | None:
         consequence = f" Without {'that respondent' if odd == 1 else 'those respondents'}, {_at_most(change)}."
     if not parts:
         return None
-    remedy = "Look them up in outliers.csv and odd_respondents.csv, and correct any slip in the survey file."
+    remedy = "See outliers.csv and odd_respondents.csv, and correct any slip in the survey file."
     return Advice("outliers", f"The checks find {in_words(parts)}.{consequence}", remedy, {}, "check", change)
 
 

@@ -9,7 +9,6 @@ from scipy.special import ndtri, stdtrit
 
 from jaxcount.analysis.checks.table_checks import Statistics, TableChecks
 from jaxcount.model.predictive import p_value
-from jaxcount.privacy import FEWEST_RESPONDENTS
 from jaxcount.problem import Problem
 from jaxcount.sampling.recording import Draws
 
@@ -97,7 +96,7 @@ def shape_tests(tables: TableChecks, groups: np.ndarray) -> pd.DataFrame:
     rows = compared(groups, "heaping", seen.heaped / out_of, heaped, lambda share: arcsine(share, out_of))
     parts.append(rows.assign(flagged=rows.flagged & (rows.z > 0))[seen.sizeable >= 5])
     rows = pd.concat(parts)
-    return _judged(rows[rows.group.isin(groups[tables.answered >= FEWEST_RESPONDENTS])], len(again.spread))
+    return _judged(rows[rows.group.isin(groups[tables.checked])], len(again.spread))
 
 
 def correlation_tests(tables: TableChecks, groups: np.ndarray) -> pd.DataFrame:
@@ -112,7 +111,9 @@ def omitted_trait_tests(problem: Problem, tables: TableChecks, draws: Draws, gro
     columns, names = tables.traits
     if not names:
         return pd.DataFrame()
-    usable = (np.minimum((columns > 0).mean(0), (columns < 0).mean(0))[:, None] * tables.positive >= 3).ravel()
+    usable = (
+        np.minimum((columns > 0).mean(0), (columns < 0).mean(0))[:, None] * (tables.positive * tables.checked) >= 3
+    ).ravel()
     again = tables.replicates.by_trait.reshape(len(tables.replicates.spread), -1)
     rows = compared(np.tile(groups, len(names)), "covariate", tables.observed.by_trait.ravel(), again)
     rows = _judged(rows.assign(against=np.repeat(names, len(groups)))[usable], len(again))

@@ -4,7 +4,6 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -32,8 +31,7 @@ def check_prior(problem: Problem, draws: Draws) -> pd.DataFrame:
     small = Problem(few, problem.config, replace(problem.design, x=problem.design.x[rows]))
     draws = draws | {"log_degree": draws["log_degree"][:, rows]}
     points, x, form, model = replication_inputs(small, draws, _REPLICATES, prior=True)
-    with jax.enable_x64(False):
-        again = call(replicate_tables, (problem.family, _broad_statistics, False), np.uint32(0), points, x, form, model)
+    again = call(replicate_tables, (problem.family, _broad_statistics, False), np.uint32(0), points, x, form, model)
     with warnings.catch_warnings(action="ignore"):  # about a group that none of these few answered
         observed = _broad_statistics(form.record(few.answers.low))
     names = ["prior_share_0", "prior_mean_log", "prior_spread_of_respondents", "prior_spread_of_groups"]

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -21,6 +20,7 @@ from jaxcount.model.layout import with_dtype
 from jaxcount.model.likelihood import Point
 from jaxcount.model.variates import make_key, split
 from jaxcount.problem import Problem
+from jaxcount.sampling.programs import call_once
 from jaxcount.sampling.recording import Draws
 
 
@@ -116,10 +116,8 @@ def replicated(
     prior: bool,
     seed: int,
 ) -> Any:
-    """For a user's statistic, which may hold data and so is not compiled into the cache."""
-    run = jax.jit(partial(replicate_tables, problem.family, statistic, new_respondents))
-    with jax.enable_x64(False):
-        return jax.device_get(run(np.uint32(seed), *replication_inputs(problem, draws, count, prior)))
+    tables = partial(replicate_tables, problem.family, statistic, new_respondents)
+    return call_once(tables, np.uint32(seed), *replication_inputs(problem, draws, count, prior))
 
 
 def centred_on(problem: Problem, draws: Draws) -> Problem:
@@ -132,7 +130,7 @@ def centred_on(problem: Problem, draws: Draws) -> Problem:
 
 
 def observed_p_value(problem: Problem, draws: Draws, statistic: Callable[[Any], Any], replicates: Any) -> Any:
-    observed = statistic(jnp.asarray(observed_table(problem, form_of(problem.survey.answers), draws)))
+    observed = call_once(statistic, observed_table(problem, form_of(problem.survey.answers), draws))
     found = jax.tree.map(lambda again, seen: predictive.p_value(again, np.asarray(seen)), replicates, observed)
     undefined = np.concatenate([np.isnan(values).ravel() for values in jax.tree.leaves(found)])
     advice = "A missing answer is NaN in the table, so use jnp.nanmean, jnp.nansum and the like."

@@ -17,7 +17,7 @@ from jaxcount.model.special import HIGHEST
 from jaxcount.model.variates import make_key
 from jaxcount.privacy import FEWEST_RESPONDENTS
 from jaxcount.problem import Problem
-from jaxcount.sampling.devices import in_threads
+from jaxcount.sampling.devices import in_threads, on_device
 from jaxcount.sampling.programs import program
 from jaxcount.sampling.recording import Draws
 from jaxcount.survey.roles import ROLES
@@ -61,9 +61,14 @@ class TableChecks(NamedTuple):
     capped: np.ndarray  # the groups whose largest answers are all an open range
 
     @property
+    def checked(self) -> np.ndarray:
+        """The groups with enough positive answers. The statistics of any other would be those answers."""
+        return self.positive >= FEWEST_RESPONDENTS
+
+    @property
     def comparable(self) -> np.ndarray:
         """The pairs of groups that enough respondents know people in. With fewer, one would decide the matter."""
-        share = self.positive / np.maximum(self.answered, 1)
+        share = self.checked * self.positive / np.maximum(self.answered, 1)
         return self.together * share * share[:, None] >= 2
 
 
@@ -92,7 +97,7 @@ def _traits(problem: Problem, rows: np.ndarray) -> Traits:
     return Traits(matrix, names[:_MOST_TRAIT_COLUMNS])
 
 
-def _mean_of_largest(counts: Array) -> Array:
+def _mean_of_largest(counts: Array, how_many: int) -> Array:
     """By column. A few passes cost less than a sort."""
 
     def take(_: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
@@ -102,11 +107,11 @@ def _mean_of_largest(counts: Array) -> Array:
         return top, wanted - taken, total + taken * top
 
     first = counts[0]
-    carry = jnp.full_like(first, jnp.inf), jnp.full_like(first, FEWEST_RESPONDENTS), jnp.zeros_like(first)
-    return jax.lax.fori_loop(0, FEWEST_RESPONDENTS, take, carry)[2] / FEWEST_RESPONDENTS
+    carry = jnp.full_like(first, jnp.inf), jnp.full_like(first, how_many), jnp.zeros_like(first)
+    return jax.lax.fori_loop(0, how_many, take, carry)[2] / how_many
 
 
-def _statistics(table: Array, root_mean: Array, traits: Array, form: Form) -> Statistics:
+def _statistics(table: Array, root_mean: Array, traits: Array, form: Form, largest: int) -> Statistics:
     answered = ~jnp.isnan(table)
     counts, total = jnp.where(answered, table, -1), jnp.maximum(answered.sum(0), 1)
 
@@ -127,7 +132,7 @@ def _statistics(table: Array, root_mean: Array, traits: Array, form: Form) -> St
     return Statistics(
         jax.lax.map(lambda count: tally(counts == count), jnp.arange(HISTOGRAM, dtype=counts.dtype)),
         jnp.sqrt((centred(counts) ** 2).sum(0) / total),
-        _mean_of_largest(counts),
+        _mean_of_largest(counts, largest),
         tally((exact >= 5) & (exact == 5 * jnp.round(exact / 5))),
         tally(exact >= 4),
         products[:, : len(scale)] * scale * scale[:, None],
@@ -136,7 +141,7 @@ def _statistics(table: Array, root_mean: Array, traits: Array, form: Form) -> St
 
 
 def _compare(
-    family: Family, seed: Array, points: Point, x: Array, form: Form, observed: Array, traits: Array
+    family: Family, largest: int, seed: Array, points: Point, x: Array, form: Form, observed: Array, traits: Array
 ) -> tuple[Statistics, Statistics]:
     """The statistics of replicates, and of the answers: residuals differ from draw to draw."""
     ceiling = jnp.min(jnp.where(form.stops == jnp.inf, form.starts, jnp.inf), axis=0, initial=jnp.inf)
@@ -145,7 +150,7 @@ def _compare(
         mean = jnp.exp(point.log_degree[:, None] + family.level_shift(point.dispersion)) * point.rates(x)
         root_mean = jnp.sqrt(jnp.minimum(mean, ceiling))
         tables = jnp.stack([form.record(predictive.draw_table(key, family, point, x)), observed])
-        return jax.lax.map(lambda table: _statistics(table, root_mean, traits, form), tables)
+        return jax.lax.map(lambda table: _statistics(table, root_mean, traits, form, largest), tables)
 
     pairs = predictive.replicate(make_key(seed), both, points)
     return jax.tree.map(lambda leaf: leaf[:, 0], pairs), jax.tree.map(lambda leaf: leaf[:, 1], pairs)
@@ -161,7 +166,7 @@ def check_table(problem: Problem, draws: Draws) -> TableChecks:
     form = Form(padded(form.answered[rows], height, width), *(padded(ends, len(ends), width) for ends in form[1:]))
     table = np.where(form.answered, padded(observed, height, width), np.nan).astype(np.float32)
     x = padded(problem.design.x[rows].astype(np.float32), height)
-    shared = jax.device_put((x, form, table, padded(traits.columns, height, rounded_up(len(traits.names), 1, 16))))
+    shared = on_device((x, form, table, padded(traits.columns, height, rounded_up(len(traits.names), 1, 16))))
     count = max(len(draws["level"]) // _BATCH, 1) * _BATCH
 
     def batch(start: int) -> tuple[np.ndarray, Point]:
@@ -182,7 +187,7 @@ def check_table(problem: Problem, draws: Draws) -> TableChecks:
         )
         return np.array(start, np.int32), Point(*point)
 
-    compiled = program(_compare, (problem.family,), *batch(0), *shared)
+    compiled = program(_compare, (problem.family, FEWEST_RESPONDENTS), *batch(0), *shared)
     parts = in_threads(lambda start: jax.device_get(compiled(*batch(start), *shared)), range(0, count, _BATCH))
     again, seen = (
         found._replace(correlation=found.correlation[:, :k], by_trait=found.by_trait[:, : len(traits.names)])

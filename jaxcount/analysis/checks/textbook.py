@@ -11,7 +11,9 @@ from scipy.special import gammaln
 from scipy.stats import nbinom
 
 from jaxcount.errors import InputError
+from jaxcount.forks import require_live_jax
 from jaxcount.model import predictive, variates
+from jaxcount.sampling.settings import own_settings
 from jaxcount.survey import limits
 
 if TYPE_CHECKING:
@@ -58,6 +60,7 @@ class CountCheck:
         return predictive_bars(self)
 
 
+@own_settings()
 def check_counts(
     counts: Sequence[int],
     shape: float = 1.0,
@@ -68,6 +71,7 @@ def check_counts(
     seed: int = 0,
 ) -> CountCheck:
     """Check counts against their own posterior predictive, under a Gamma(shape, rate) prior on the Poisson mean."""
+    require_live_jax()
     seen = np.asarray(counts, float)
     if seen.ndim != 1 or not len(seen) or not ((seen >= 0) & (seen % 1 == 0) & (seen <= limits.ANSWER)).all():
         raise InputError(f"counts: give a list of whole numbers from 0 to {limits.ANSWER:,}.")

@@ -47,6 +47,7 @@ def verdicts_table(problem: Problem, statistics: pd.DataFrame, outliers: np.ndar
     by_group, rows = dict(list(flagged.groupby("group"))), []
     for index, (group, count) in enumerate(zip(problem.survey.groups.index, outliers, strict=True)):
         faults = list(_faults(by_group[group], problem.design.sources_for(index))) if group in by_group else []
-        verdict = "; ".join(fault for fault, _ in faults) or "no sign of misfit"
+        clean = "no sign of misfit" if problem.survey.known_by_enough[index] else "too few positive answers to check"
+        verdict = "; ".join(fault for fault, _ in faults) or clean
         rows.append([group, bool(faults), verdict, {kind for _, kind in faults}, count])
     return pd.DataFrame(rows, columns=["group", "flagged", "verdict", "kinds", "n_outliers"])

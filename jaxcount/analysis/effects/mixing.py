@@ -30,7 +30,7 @@ def mixing_table(survey: Survey, renormaliser: Renormaliser, draws: Draws) -> pd
     ):
         codes, levels = pd.factorize(design.sources[name], sort=True)
         shown = np.flatnonzero(np.bincount(codes + 1)[1:] >= FEWEST_RESPONDENTS)
-        groups = np.flatnonzero(_estimated_for(renormaliser, name, len(levels)) & survey.asked_enough)
+        groups = np.flatnonzero(_estimated_for(renormaliser, name, len(levels)) & survey.known_by_enough)
         if len(shown) < 2 or not len(groups):
             continue
         slot, found = (codes + 1) * len(rows) + back, []

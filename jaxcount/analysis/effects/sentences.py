@@ -12,6 +12,11 @@ def _times(ratio: float) -> str:
     return np.format_float_positional(ratio, 3, fractional=False, trim="-")
 
 
+def _limit(ratio: float) -> str:
+    """It must show on which side of 1 it lies."""
+    return f"{ratio:.4f}" if _times(ratio) == "1" else _times(ratio)
+
+
 def _value(value: Any) -> str:
     if isinstance(value, str):
         return f'"{value}"'
@@ -40,7 +45,7 @@ def contrast_label(contrast: Contrast) -> str:
 
 def _setting(design: Design, name: str) -> str:
     values = design.sources[name]
-    plain = values.dtype != "category" and values.nunique() > 2 and is_linear(design, name)
+    plain = values.dtype != "category" and values.nunique() > 2 and is_linear(design, name, design.used)
     return f"at the average {name}" if plain else f"averaged over {name}"
 
 
@@ -64,7 +69,7 @@ class Wording:
         who = f"where {_described(within)}, {who}" if within else who
         what = f"people{against}" if group is None else f'in "{group}"{against}'
         conditions = ("" if group is None else ", for the same network size") + self.conditions
-        interval = f" (95%: {_times(ratio[1])} to {_times(ratio[2])})" if len(ratio) > 1 else ""
+        interval = f" (95%: {_limit(ratio[1])} to {_limit(ratio[2])})" if len(ratio) > 1 else ""
         if not others:
             text = f"{who} {_times(ratio[0])} times as many {what}{conditions}{interval}."
             return text[0].upper() + text[1:]

@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from jaxcount.analysis.effects.contrasts import Contrast, contrasts_of
+from jaxcount.analysis.effects.contrasts import Contrast, effects_of
 from jaxcount.analysis.effects.predictions import QUANTILES, log_rates
 from jaxcount.analysis.effects.sentences import Wording, contrast_label
-from jaxcount.analysis.effects.withholding import withheld_columns
 from jaxcount.problem import Problem
 from jaxcount.sampling.recording import Draws
 
@@ -29,37 +28,33 @@ _TYPES = {
 def effects_table(problem: Problem, raw: Draws, reported: Draws) -> pd.DataFrame:
     """A row per effect: on the degree, and on each group's share of it."""
     design, tables = problem.design, [pd.DataFrame(columns=list(_TYPES)).astype(_TYPES)]
-    contrasts, withheld = contrasts_of(design), withheld_columns(design)
-    for column in np.flatnonzero(design.used).tolist():
-        if column in contrasts or not withheld[column]:
-            table = _coefficients(problem, reported, column)
-            if withheld[column]:
-                table = table.assign(**dict.fromkeys([*_EFFECT, *_RATE_RATIO], np.nan), excludes_zero=False)
-            tables.append(_with_contrast(problem, raw, table, contrasts.get(column)))
+    for effect in effects_of(design):
+        table = _coefficients(problem, reported, effect.column).assign(covariate=effect.name)
+        if not effect.has_coefficient:
+            table = table.assign(**dict.fromkeys([*_EFFECT, *_RATE_RATIO], np.nan), excludes_zero=False)
+        tables.append(_with_contrast(problem, raw, table, effect.contrast))
     return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True).astype(_TYPES)
 
 
 def _coefficients(problem: Problem, reported: Draws, column: int) -> pd.DataFrame:
     """Row 0 is the degree's, and row k + 1 that of group k."""
     design, groups = problem.design, problem.survey.groups.index
-    draws, in_model = reported["degree_effect"][:, column, None], design.degree_terms[column, None]
+    draws, in_model = reported["degree_effect"][:, column, None], design.masks[:, column]
     if design.group_terms is not None:
         draws = np.hstack([draws, reported["group_effect"][:, :, column]])
-        in_model = np.append(in_model, design.group_terms[:, column])
     effect = np.quantile(draws, QUANTILES, axis=0).astype(float)
     table = pd.DataFrame({"kind": ["degree"] + ["group"] * len(groups), "group": ["", *groups]})[: len(in_model)]
     table = table.assign(
-        covariate=design.names[column],
         **dict(zip([*_EFFECT, *_RATE_RATIO], [*effect, *np.exp(effect)], strict=True)),
         in_model=in_model,
         excludes_zero=(effect[1] > 0) | (effect[2] < 0),
     )
     # An effect that is not in the model need not be 0, since it is measured against the scaling groups.
-    return table[effect.any(0) & np.append(True, problem.survey.asked_enough)[: len(table)]]
+    return table[effect.any(0) & np.append(True, problem.survey.known_by_enough)[: len(table)]]
 
 
 def _with_contrast(problem: Problem, raw: Draws, table: pd.DataFrame, contrast: Contrast | None) -> pd.DataFrame:
-    if contrast is None:
+    if contrast is None or table.empty:
         words = "Too few respondents have the values that this effect compares."
         return table.assign(in_words=words, compares="", interaction=False, clear=False)
     x = problem.design.encode(pd.DataFrame(contrast.profiles()))

@@ -8,6 +8,7 @@ import pandas as pd
 
 from jaxcount.errors import listing
 from jaxcount.privacy import FEWEST_RESPONDENTS
+from jaxcount.survey.survey import Survey
 from jaxcount.survey.terms import Design
 
 WITHHELD = "(withheld)"
@@ -54,10 +55,17 @@ def shareable_names(design: Design) -> list[str]:
     return np.where(withheld_columns(design), WITHHELD, design.names).tolist()
 
 
-def withholding_notes(design: Design) -> list[str]:
+def withholding_notes(survey: Survey, design: Design) -> list[str]:
     terms = dict.fromkeys(np.array(design.terms)[withheld_columns(design)])
     note = (
         f"Some effects of {listing(terms)} are withheld, since they would describe fewer than {FEWEST_RESPONDENTS} "
         "respondents. To report them, merge rare values with a `recode` under `survey.covariates`."
     )
-    return [note] if terms else []
+    notes = [note] if terms else []
+    if design.group_terms is not None and len(
+        rare := survey.groups.index[design.group_terms.any(1) & ~survey.known_by_enough]
+    ):
+        notes.append(
+            f"No effects are given for {listing(rare)}: fewer than {FEWEST_RESPONDENTS} respondents know anyone there."
+        )
+    return notes

@@ -11,7 +11,7 @@ from jaxcount.model.families.base import Family
 from jaxcount.model.priors import Priors
 from jaxcount.model.special import log1p, log_factorial, log_relative_sum, log_rising, stirling_error
 
-_FAR_TAIL, _USUAL_DEGREE = 0.01, 200
+_FAR_TAIL, _USUAL_DEGREE, _MOST_TRIALS = 0.01, 200, 2**24
 
 
 class Barrier(Family):
@@ -49,7 +49,12 @@ class Barrier(Family):
         odds = jnp.maximum(_odds(dispersion), 1e-9)
         chance = jax.nn.sigmoid(variates.logit_beta(mixing, rate / odds, (1 - rate) / odds))
         trials = jnp.floor(degree + variates.uniform(rounding, degree.shape, degree.dtype))
-        return jnp.minimum(jax.random.binomial(counting, trials, chance, dtype=degree.dtype), jnp.floor(degree))
+        # JAX's sampler never ends on numbers that only a prior would draw. There the mean is near enough.
+        sound = (trials < _MOST_TRIALS) & (chance >= 0)
+        count = jax.random.binomial(
+            counting, jnp.where(sound, trials, 0), jnp.where(sound, chance, 0), dtype=degree.dtype
+        )
+        return jnp.minimum(jnp.where(sound, count, jnp.floor(trials * chance)), jnp.floor(degree))
 
     def remainder(self, kind: Kind, low: Array, high: Array, degree: Array, rate: Array, dispersion: Array) -> Array:
         m, odds = rate, _odds(dispersion)

@@ -100,7 +100,7 @@ class NegativeBinomial(Family):
             return jax.lax.cond(
                 short,
                 lambda: variates.search(uniform, jnp.exp(-clusters), arrival, carry_on),
-                lambda: self.draw(key, clusters, jnp.ones(()), dispersion),
+                lambda: self.draw(key, clusters, jnp.ones_like(dispersion), dispersion),
             )
 
         clusters = (degree * rate).T

@@ -1,7 +1,6 @@
 """`data.nc`: the survey as it was read, so that a run outlives the survey file."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else str(value)
 
 
-def write_survey(path: Path, survey: Survey) -> None:
+def survey_dataset(survey: Survey) -> xr.Dataset:
     low, high = survey.answers
     cells, group = ("respondent", "group"), "group"
     variables: dict[str, Any] = {
@@ -48,12 +47,11 @@ def write_survey(path: Path, survey: Survey) -> None:
         "exclude": survey.config.exclude,
     }
     dataset = xr.Dataset(variables, coordinates, {name: json.dumps(own, default=_plain) for name, own in about.items()})
-    dataset.to_netcdf(path, engine="h5netcdf", encoding={"answer_low": packed, "answer_high": packed})
+    dataset["answer_low"].encoding, dataset["answer_high"].encoding = packed, packed
+    return dataset
 
 
-def read_saved_survey(path: Path, config: SurveyConfig) -> Survey:
-    dataset = xr.load_dataset(path, engine="h5netcdf")
-
+def saved_survey(dataset: xr.Dataset, config: SurveyConfig) -> Survey:
     def columns(role: str) -> dict[str, pd.Series]:
         found = {}
         for key, variable in dataset.data_vars.items():

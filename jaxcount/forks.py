@@ -1,0 +1,31 @@
+"""JAX's threads do not survive a fork, so in a child forked after it started, any work would wait for ever."""
+
+import os
+import sys
+from contextlib import suppress
+
+_orphaned = False
+
+
+def _jax_has_started() -> bool:
+    return bool(getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None))
+
+
+def _note_fork() -> None:
+    global _orphaned
+    _orphaned = _jax_has_started()
+
+
+def require_live_jax() -> None:
+    if _orphaned:
+        raise RuntimeError(
+            "This process was forked after JAX had started, and JAX cannot run in it. Start workers with spawn: "
+            'multiprocessing.get_context("spawn"). Or use jaxcount.fit_many, which needs no processes.'
+        )
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+    # The fork may have come before this import. A JAX that started in this process would have threads.
+    with suppress(OSError):
+        _orphaned = _jax_has_started() and len(os.listdir("/proc/self/task")) == 1

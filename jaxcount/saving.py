@@ -1,0 +1,57 @@
+"""Sampling for the command line, which has no `Fit` to hand back if writing fails. So it must keep the draws itself."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from jaxcount.errors import InputError, SaveError, cause_of
+from jaxcount.fitting import checkpoint_for, fit_problem
+from jaxcount.problem import Problem
+from jaxcount.progress import Show
+from jaxcount.result import Fit
+from jaxcount.stopwatch import Stopwatch
+from jaxcount.storage.folders import free_folder
+from jaxcount.storage.locks import beside
+from jaxcount.storage.run_folder import save_run
+
+
+class SavedElsewhere(SaveError):
+    """The results are whole, but not where they were asked for."""
+
+
+def save_somewhere(save: Callable[[Path], None], folder: Path) -> None:
+    """The folder was free when the work began, but its user may have changed it since."""
+    try:
+        save(folder)
+    except InputError as error:
+        save(other := free_folder(folder, "new"))
+        cause = str(error).partition(", so it is left alone")[0].rstrip(".")
+        raise SavedElsewhere(f"The results are saved in {other}, without a report, since {cause}.") from None
+
+
+def fit_into(problem: Problem, folder: Path, resume: bool, writes: bool, show: Show, watch: Stopwatch) -> Fit:
+    """Fit and save. The checkpoint goes only once the run is in a folder."""
+    checkpoint = checkpoint_for(problem, beside(folder, "checkpoint.npz"), resume, writes)
+    try:
+        fit = replace(fit_problem(problem, show, watch, checkpoint), folder=folder)
+        if writes:
+            show("Writing", 0, 0)
+            save_somewhere(partial(save_run, fit, watch=watch), folder)
+    except SavedElsewhere:
+        checkpoint.remove()
+        raise
+    except BaseException as error:
+        if checkpoint.final is None:
+            raise
+        if checkpoint.save(checkpoint.final):
+            kept = "The draws are kept: run the same command with --resume, and it will not sample again."
+        elif checkpoint.path.exists():
+            kept = "The draws up to the last checkpoint are kept: run the same command with --resume to go on."
+        else:
+            kept = "The draws could not be kept either: make room or give --out another disk, and fit again."
+        if not isinstance(error, Exception):
+            raise
+        raise (InputError if isinstance(error, InputError) else SaveError)(f"{cause_of(error)}. {kept}") from error
+    checkpoint.remove()
+    return fit

@@ -1,0 +1,1 @@
+"""Output folders: their format, and writing them safely."""

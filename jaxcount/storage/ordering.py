@@ -1,0 +1,54 @@
+"""The rows of an older folder's tables, in the order that they were written, however a user has sorted them since."""
+
+import pandas as pd
+import xarray as xr
+
+from jaxcount.analysis.posterior import labels_of
+from jaxcount.survey.survey import Survey
+from jaxcount.survey.text import as_text
+
+
+def in_written_order(
+    name: str, table: pd.DataFrame, survey: Survey, posterior: xr.DataTree, by: str | None
+) -> pd.DataFrame:
+    """Raises ValueError if a row that must be there is not."""
+    if name == "diagnostics":
+        columns = _columns(posterior)
+        rows = [
+            (str(own), label)
+            for own in posterior["posterior"].data_vars
+            for label in labels_of(posterior, str(own), columns)
+        ]
+        places = {row: place for place, row in enumerate(rows)}
+        table = table.assign(place=[places.get(row, -1) for row in zip(table.quantity, table.of, strict=True)])
+        return table.sort_values(["ess_bulk", "place"], ignore_index=True).drop(columns="place")
+    groups = survey.groups.index.tolist()
+    levels = {own: values.astype("category").cat.categories for own, values in survey.covariates.items()}
+    if name == "mixing":
+        table = table.assign(place=[levels[row.covariate].map(str).get_loc(row.level) for row in table.itertuples()])
+        keys = {"covariate": list(levels), "place": sorted(set(table.place)), "group": groups}
+        return _sorted(table, keys, None).drop(columns="place")
+    if name == "effects":
+        return _sorted(table, {"group": ["", *groups], "covariate": _columns(posterior)}, None)
+    if name == "respondents":
+        return _sorted(table, {"id": survey.ids.tolist()}, len(survey.ids))
+    if name == "groups":
+        return _sorted(table, {"group": groups}, len(groups))
+    domains = list(map(as_text, levels.get(by or "", ())))
+    if name == "domains":
+        return _sorted(table, {"domain": domains, "group": groups}, len(domains) * len(groups))
+    everyone = table.by == "all"
+    return pd.concat(
+        [_sorted(table[everyone], {}, 1), _sorted(table[~everyone], {"level": domains}, None)], ignore_index=True
+    )
+
+
+def _columns(posterior: xr.DataTree) -> list[str]:
+    return posterior["parameters"].coords.get("covariate", xr.DataArray([])).to_numpy().tolist()
+
+
+def _sorted(table: pd.DataFrame, keys: dict[str, list], rows: int | None) -> pd.DataFrame:
+    places = pd.DataFrame({key: pd.Index(order).get_indexer(table[key]) for key, order in keys.items()})
+    if (places < 0).any(axis=None) or places.duplicated().any() or rows not in (None, len(table)):
+        raise ValueError("its rows are no longer the run's")
+    return table.iloc[places.sort_values(list(keys)).index if keys else slice(None)].reset_index(drop=True)

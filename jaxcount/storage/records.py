@@ -1,0 +1,156 @@
+"""`run.json`: what a folder holds, with digests that tell our files from those that a user has changed."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxcount.errors import InputError
+
+FORMAT_VERSION = 2
+RECORD = "run.json"
+ABOUT_THE_FILES = ("format_version", "kind", "files", "sha256", "superseded_sha256")
+# The system's, and what a killed run of ours leaves beside a folder.
+_LITTER = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\..+\.(lock|(new|old)-[0-9a-f]{8})")
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    try:
+        record = json.loads((folder / RECORD).read_text("utf-8"))
+        version, _ = int(record["format_version"]), record["kind"]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{folder}: this is not a run folder, as it has no readable {RECORD}. Give an --out of `jaxcount fit`."
+        ) from None
+    if version > FORMAT_VERSION:
+        raise InputError(f"{folder}: written by a later jaxcount (format {version}). Upgrade to open it.")
+    return record
+
+
+def _digest(path: Path) -> str:
+    status = path.stat()
+    return _digest_at(path.resolve(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@lru_cache(64)
+def _digest_at(path: Path, *version: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _own_digest(record: dict[str, Any]) -> str:
+    """Of all in the record but this digest itself."""
+    others = {name: digest for name, digest in record.get("sha256", {}).items() if name != RECORD}
+    return hashlib.sha256(json.dumps(record | {"sha256": others}, sort_keys=True).encode()).hexdigest()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float):
+        return value if np.isfinite(value) else None
+    return value if value is None or isinstance(value, int | str) else str(value)
+
+
+def _write(folder: Path, record: dict[str, Any], vouched: bool = True) -> None:
+    record = _plain(record)
+    if vouched:
+        record["sha256"][RECORD] = _own_digest(record)
+    (folder / RECORD).write_text(json.dumps(record, indent=1, ensure_ascii=False) + "\n", "utf-8")
+
+
+def files_in(folder: Path) -> list[str]:
+    """Files, and the names of folders that have a record of their own."""
+    names = []
+    for entry in sorted(folder.iterdir()):
+        if not _LITTER.fullmatch(entry.name):
+            plain = entry.is_dir() and not (entry / RECORD).exists()
+            names += [f"{entry.name}/{name}" for name in files_in(entry)] if plain else [entry.name]
+    return names
+
+
+def _digests(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    return {name: _digest(folder / name) for name in names if (folder / name).is_file()}
+
+
+def write_record(folder: Path, kind: str, record: dict[str, Any]) -> None:
+    """Written last, with a list of all else in the folder."""
+    files = files_in(folder)
+    about = {"format_version": FORMAT_VERSION, "kind": kind, "files": files}
+    _write(folder, about | record | {"sha256": _digests(folder, files)})
+
+
+def write_extended_record(folder: Path, draft: Path, changes: dict[str, Any]) -> None:
+    """In the draft, the folder's record as it will be once the draft's files have joined it."""
+    record, added = read_record(folder), files_in(draft)
+    digests = record.get("sha256")
+    if digests is None:
+        digests = _digests(folder, (name for name in _listed(record) if not _is_doubtful(folder, record, name)))
+    # The record moves in first, so after a kill a file may still be the one that it replaces.
+    changes = changes | {"superseded_sha256": _digests(folder, added)}
+    changes |= {"files": sorted({*_listed(record), *added}), "sha256": digests | _digests(draft, added)}
+    _write(draft, record | changes, vouched=not _is_edited(folder, record, RECORD))
+
+
+def _listed(record: dict[str, Any]) -> list[str]:
+    """An experiment's record once listed no files."""
+    return record.get("files", ["experiment.csv"] if record["kind"] == "experiment" else [])
+
+
+def _is_edited(folder: Path, record: dict[str, Any], name: str) -> bool:
+    if (written := record.get("sha256", {}).get(name)) is None:
+        return False
+    found = _own_digest(record) if name == RECORD else _digest(folder / name)
+    return found not in (written, record.get("superseded_sha256", {}).get(name))
+
+
+def _is_doubtful(folder: Path, record: dict[str, Any], name: str) -> bool:
+    """Folders were once written with no digests. There a file that is newer than the record may have been edited."""
+    if name == RECORD or name in record.get("sha256", ()) or not (folder / name).is_file():
+        return False
+    return "sha256" in record or (folder / name).stat().st_mtime_ns > (folder / RECORD).stat().st_mtime_ns
+
+
+class UsersFiles(NamedTuple):
+    """What writing over a folder could cost its user."""
+
+    foreign: list[Path]
+    edited: list[Path]
+    doubtful: list[Path]
+
+
+def users_files(folder: Path, kind: str | None, among: Iterable[str] | None = None) -> UsersFiles:
+    """In a folder of another kind, everything is foreign."""
+    found = UsersFiles([], [], [])
+    try:
+        record = read_record(folder)
+        own = {*_listed(record), RECORD} if kind in (None, record["kind"]) else set()
+    except InputError:
+        record, own = {}, set()
+    if among is None:  # a folder that is not ours may be huge, so it is not searched
+        among = (
+            files_in(folder) if own else sorted(at.name for at in folder.iterdir() if not _LITTER.fullmatch(at.name))
+        )
+    for name in among:
+        path = folder / name
+        if not os.path.lexists(path):
+            continue
+        if name not in own or path.is_symlink():
+            found.foreign.append(path)
+        elif path.is_dir():
+            for paths, inner in zip(found, users_files(path, None), strict=True):
+                paths += inner
+        elif _is_edited(folder, record, name):
+            found.edited.append(path)
+        elif _is_doubtful(folder, record, name):
+            found.doubtful.append(path)
+    return found

@@ -1,0 +1,170 @@
+"""A fit as a folder, and back. docs/run-folder.md describes the format."""
+
+import platform
+import shlex
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from jaxcount.config.loading import as_tree, changed, validate
+from jaxcount.config.schema import Config
+from jaxcount.errors import InputError, SaveError, cause_of
+from jaxcount.privacy import PRIVATE_FILES, WITHHELD_ID
+from jaxcount.stopwatch import Stopwatch
+from jaxcount.storage import folders
+from jaxcount.storage.ordering import in_written_order
+from jaxcount.storage.records import ABOUT_THE_FILES, RECORD, read_record, write_record
+from jaxcount.storage.survey_file import saved_survey, survey_dataset
+from jaxcount.storage.tables import as_csv, from_csv, read_table, write_table
+from jaxcount.survey.formula import as_once_read
+from jaxcount.survey.survey import Survey
+from jaxcount.survey.text import name_key
+
+if TYPE_CHECKING:
+    from jaxcount.analysis.checks.checks import Checks
+    from jaxcount.result import Fit
+
+_TABLES = ("groups", "respondents", "effects", "diagnostics", "domains", "degrees", "mixing")
+_NOT_FACTS = (*ABOUT_THE_FILES, "config", "notes", "seconds", "respondent_level_files")
+
+
+def installed_versions() -> dict[str, str]:
+    versions = {name: version(name) for name in ("jaxcount", "jax", "numpyro", "numpy", "pandas")}
+    return versions | {"python": platform.python_version()}
+
+
+def describe_run(config: Config) -> dict[str, Any]:
+    """What every kind of output folder records. It is meant for sharing, so it lists no excluded respondent."""
+    tree = as_tree(config, defaults=True)
+    tree["survey"]["exclude"] = [WITHHELD_ID] * len(config.survey.exclude)
+    return {"config": tree, "versions": installed_versions()}
+
+
+def _write_netcdf(path: Path, data: xr.DataTree | xr.Dataset) -> None:
+    """Through memory, since HDF5 crashes the process when its own write fails."""
+    path.write_bytes(data.to_netcdf(engine="h5netcdf"))
+
+
+def save_run(fit: "Fit", folder: Path, watch: Stopwatch | None = None) -> None:
+    """The run alone. All else is added afterwards, so that no failure in it can cost the draws."""
+    watch = watch or Stopwatch(fit.seconds)
+    with folders.replacing(folder, "fit") as draft:
+        with watch.stage("write"):
+            _write_netcdf(draft / "posterior.nc", fit.posterior)
+            data = survey_dataset(fit.survey)
+            for name in _TABLES:
+                if (table := getattr(fit, name)) is not None:
+                    (draft / f"{name}.csv").write_bytes(content := as_csv(table))
+                    # The run reads its own copy, which leaves the file to the user.
+                    data[f"table_{name}"] = f"{name}_byte", np.frombuffer(content, np.uint8)
+            _write_netcdf(draft / "data.nc", data)
+        record = {**fit.facts, "notes": fit.notes, "seconds": watch.read(), "respondent_level_files": PRIVATE_FILES}
+        write_record(draft, "fit", record | {"config": describe_run(fit.config)["config"]})
+
+
+@contextmanager
+def adding_report(folder: Path, watch: Stopwatch | None = None) -> Iterator[Path]:
+    """A draft for the report of a saved run or study. With a `watch`, its time joins the run's."""
+    folders.require_addable(folder, ["report.html"], "report")
+    changes: dict[str, Any] = {}
+    with as_addition(folder, "report"), folders.adding_to(folder, "report", changes) as draft:
+        with watch.stage("report") if watch else nullcontext():
+            yield draft
+        changes |= {"seconds": watch.read()} if watch else {}
+
+
+@contextmanager
+def as_addition(folder: Path, command: str) -> Iterator[None]:
+    """Whatever goes wrong, the run itself is safe."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = cause_of(error.__cause__ or error if isinstance(error, SaveError) else error)
+        again = shlex.join(["jaxcount", command, str(folder)])
+        raise SaveError(
+            f"The run is saved in {folder}, but its {command} failed ({cause}). To try again: {again}"
+        ) from error
+
+
+def save_checks(checks: "Checks", folder: Path) -> None:
+    with ThreadPoolExecutor(1) as background:  # the prior check and the outliers' intervals compile side by side
+        prior = background.submit(lambda: checks.prior)
+        tables = {name: getattr(checks, name) for name in ("verdicts", "advice", "outliers", "odd_respondents")}
+    tables["checks"] = pd.concat([checks.statistics, prior.result()])
+    with folders.adding_to(folder, "check") as draft:
+        for name, table in tables.items():
+            write_table(draft / f"{name}.csv", table)
+
+
+def load_run(folder: Path) -> dict[str, Any]:
+    """The fields of a `Fit`."""
+    folders.restore(folder)
+    record = read_record(folder)
+    if record["kind"] != "fit":
+        raise InputError(
+            f"{folder}: this holds the output of `{record['kind']}`, not one fit. Give a fit's own folder."
+        )
+    if missing := [name for name in ("posterior.nc", "data.nc") if not (folder / name).exists()]:
+        raise InputError(f"{folder}: {missing[0]} is missing, as in a copy made for sharing. Use the whole run folder.")
+    config = validate(Config, record["config"], str(folder / RECORD))
+    with _reading(folder, "data.nc") as path:
+        data = xr.load_dataset(path, engine="h5netcdf")
+        survey = saved_survey(data, config.survey)
+    with _reading(folder, "posterior.nc") as path:
+        posterior = xr.load_datatree(path, engine="h5netcdf")
+    tables: dict[str, pd.DataFrame | None] = dict.fromkeys(_TABLES)
+    for name in _TABLES:
+        if f"table_{name}" in data:
+            tables[name] = from_csv(data[f"table_{name}"].to_numpy().tobytes())
+        elif f"{name}.csv" in record["files"]:
+            with _reading(folder, f"{name}.csv") as path:
+                tables[name] = in_written_order(name, read_table(path), survey, posterior, config.estimates.by)
+    config = _as_fitted(config, survey)
+    return {
+        **tables,
+        "survey": replace(survey, config=config.survey),
+        "posterior": posterior,
+        "config": config,
+        "facts": {key: value for key, value in record.items() if key not in _NOT_FACTS},
+        "notes": record["notes"],
+        "seconds": record["seconds"],
+        "folder": folder.resolve(),
+    }
+
+
+@contextmanager
+def _reading(folder: Path, name: str) -> Iterator[Path]:
+    try:
+        yield folder / name
+    except PermissionError:
+        raise InputError(f"{folder / name} is about respondents, and only its owner may read it.") from None
+    except (OSError, ValueError, KeyError, AttributeError) as error:
+        raise InputError(
+            f"{folder}: {name} is missing or damaged ({cause_of(error)}). Restore it, or fit again."
+        ) from None
+
+
+def _as_fitted(config: Config, survey: Survey) -> Config:
+    """A config that fits the same model again, with the ids that `run.json` withholds."""
+
+    def meant(terms: Any) -> Any:
+        if isinstance(terms, dict):
+            return {group: meant(own) for group, own in terms.items()}
+        return [as_once_read(term, survey) for term in terms]
+
+    model = {key: meant(getattr(config.model, key)) for key in ("degree_covariates", "group_covariates", "candidates")}
+    # The record spells out every key, but a null in `add_groups` would wipe the groups table's own value.
+    unknown, added = set(survey.groups.index[survey.groups.known_share.isna()].map(name_key)), {}
+    for name, own in config.survey.add_groups.items():
+        added[name] = own.model_dump(exclude_none=True) | dict.fromkeys(["size", "share"] * (name_key(name) in unknown))
+    return changed(config, {"model": model, "survey": {"exclude": survey.config.exclude, "add_groups": added}})
