@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from jaxcount.errors import InputError, SaveError
+from jaxcount.progress import progress_bar, say
 from jaxcount.stopwatch import Stopwatch
 
 if TYPE_CHECKING:
@@ -72,12 +73,16 @@ def _begin_from(
 
 def _finish(result: object, out: Path, converged: bool = True, add_report: Callable[[], None] | None = None) -> None:
     """The results are printed before the report is added, so that they are seen even if it fails."""
-    print(result, flush=True)
-    if add_report is not None:
-        add_report()
-    print(f"\nWritten to {out}", file=sys.stderr)
+    say(result, sys.stdout)
+    try:
+        if add_report is not None:
+            add_report()
+    except KeyboardInterrupt:
+        say(f"Interrupted. The results are saved in {out}; `jaxcount report` adds the report.")
+        raise typer.Exit(INTERRUPTED) from None
+    say(f"\nWritten to {out}")
     if not converged:
-        print("The chains did not converge.", file=sys.stderr)
+        say("The chains did not converge.")
         raise typer.Exit(NOT_CONVERGED)
 
 
@@ -93,10 +98,10 @@ def fit(
     with watch.stage("import"):
         start, changes, out = _begin_from("fit", source, out, settings)
         from jaxcount.api import problem_for
+        from jaxcount.fitting import checkpoint_for
         from jaxcount.problem import require_priors_used
-        from jaxcount.progress import progress_bar
         from jaxcount.sampling.devices import leads_cluster
-        from jaxcount.saving import fit_into
+        from jaxcount.saving import checkpoint_path, fit_into
         from jaxcount.storage.locks import claimed
     if not isinstance(start, Path):
         leads_cluster(start.sampler)  # before a simulated survey starts JAX
@@ -104,17 +109,17 @@ def fit(
         problem = problem_for(start, changes)
         require_priors_used([problem.config])
     config, leader = problem.config, leads_cluster(problem.config.sampler)
+    checkpoint = checkpoint_for(problem, checkpoint_path(out), resume, leader)
     with claimed(out) if leader else nullcontext():
         try:
             with progress_bar(leader) as show:
-                result = fit_into(problem, out, resume, leader, show, watch)
+                result = fit_into(problem, out, checkpoint, show, watch)
         except KeyboardInterrupt:
-            print("Interrupted. Run the same command with --resume to go on.", file=sys.stderr)
+            say("Interrupted. Run the same command with --resume to go on.")
             raise typer.Exit(INTERRUPTED) from None
         if leader:
-            _finish(
-                result, out, result.converged, partial(result.add_report, out, watch) if config.output.report else None
-            )
+            report = partial(result.add_report, out, watch) if config.output.report else None
+            _finish(result, out, result.converged, report)
 
 
 @app.command()
@@ -293,8 +298,8 @@ def main() -> None:
     atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {_printable(message)}", file=sys.stderr)
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {_printable(message)}")
             app(prog_name="jaxcount")
     except (InputError, OSError) as error:
-        print(_printable(error), file=sys.stderr)
+        say(_printable(error))
         sys.exit(NOT_WRITTEN if isinstance(error, SaveError) else BAD_INPUT)

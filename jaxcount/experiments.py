@@ -18,15 +18,17 @@ from jaxcount.comparing import folds_for, score_fit
 from jaxcount.config.loading import anchored, changed
 from jaxcount.config.schema import Config
 from jaxcount.errors import InputError
-from jaxcount.fitting import fit_problem
+from jaxcount.fitting import checkpoint_for
 from jaxcount.many import Job, run_jobs
 from jaxcount.problem import Problem, family_named, require_priors_used
 from jaxcount.progress import Show, silent
 from jaxcount.result import Fit
+from jaxcount.saving import checkpoint_path, fit_into
+from jaxcount.stopwatch import Stopwatch
 from jaxcount.storage import folders
 from jaxcount.storage.locks import claimed
 from jaxcount.storage.records import RECORD, read_record, write_record
-from jaxcount.storage.run_folder import load_run, save_run
+from jaxcount.storage.run_folder import load_run
 from jaxcount.storage.tables import write_table
 from jaxcount.survey import limits
 from jaxcount.survey.survey import Survey
@@ -131,12 +133,12 @@ def run_experiment(
 
 def _run(problem: Problem, folds: int | None, folder: Path, signature: str, show: Show) -> None:
     """The fit is saved before it is scored, and one that is already there is only scored."""
-    if (folder / RECORD).exists() and read_record(folder).get("signature") == signature:
+    if (folder / "posterior.nc").exists() and read_record(folder).get("signature") == signature:
         fit = Fit(**load_run(folder))
     else:
-        fit = fit_problem(problem, show)
-        fit.facts["signature"] = signature
-        save_run(fit, folder)
+        checkpoint = checkpoint_for(problem, checkpoint_path(folder), resume=True, writes=True)
+        checkpoint.insists = False
+        fit = fit_into(problem, folder, checkpoint, show, Stopwatch(), {"signature": signature}, "the same command")
     scores = score_fit(fit, folds, show)
     with folders.adding_to(folder, "experiment") as draft:
         np.savez_compressed(draft / "scores.npz", **scores._asdict())

@@ -1,10 +1,22 @@
-"""Progress, on stderr."""
+"""Progress and messages, which must never stop the work that they tell of."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import TextIO
 
 Show = Callable[[str, int, int], None]  # what is being done, how much of it is done, and how much there is
+
+
+def say(text: object, stream: TextIO | None = None) -> None:
+    """On stderr by default. A log on a full disk, or a closed pipe, takes nothing more."""
+    stream = stream or sys.stderr
+    try:
+        print(text, file=stream, flush=True)
+    except OSError:
+        with suppress(OSError), open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def silent(stage: str, done: int, total: int) -> None:
@@ -27,7 +39,7 @@ def progress_bar(wanted: bool) -> Iterator[Show]:
         def announce(stage: str, done: int, total: int) -> None:
             if stage != last[0]:
                 last[0] = stage
-                print(f"{stage} ...", file=sys.stderr, flush=True)
+                say(f"{stage} ...")
 
         yield announce
         return

@@ -19,7 +19,7 @@ from jaxcount.problem import Problem
 from jaxcount.sampling.recording import Draws
 from jaxcount.stopwatch import Stopwatch
 from jaxcount.storage import folders, run_folder
-from jaxcount.storage.records import write_record
+from jaxcount.storage.records import RECORD, write_record
 from jaxcount.storage.tables import write_table
 from jaxcount.survey.profiles import read_profiles
 from jaxcount.survey.survey import Survey
@@ -88,7 +88,11 @@ class Fit:
         """Write the report, as one HTML file."""
         from jaxcount.report.page import fit_page
 
-        Path(file).write_text(fit_page(self, self.folder)[0], "utf-8")
+        path = Path(file)
+        if path.name == "report.html" and path.with_name(RECORD).exists():  # a run's own, which its record must know of
+            self.add_report(path.parent)
+        else:
+            folders.write_file(path, fit_page(self, self.folder)[0])
 
     @cached_property
     def _checks(self) -> "Checks":

@@ -1,15 +1,17 @@
-"""Sampling for the command line, which has no `Fit` to hand back if writing fails. So it must keep the draws itself."""
+"""Sampling into a folder. There is no `Fit` to hand back if writing fails, so the draws are kept another way."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from jaxcount.errors import InputError, SaveError, cause_of
-from jaxcount.fitting import checkpoint_for, fit_problem
+from jaxcount.fitting import fit_problem
 from jaxcount.problem import Problem
 from jaxcount.progress import Show
 from jaxcount.result import Fit
+from jaxcount.sampling.checkpoint import Checkpoint
 from jaxcount.stopwatch import Stopwatch
 from jaxcount.storage.folders import free_folder
 from jaxcount.storage.locks import beside
@@ -30,12 +32,24 @@ def save_somewhere(save: Callable[[Path], None], folder: Path) -> None:
         raise SavedElsewhere(f"The results are saved in {other}, without a report, since {cause}.") from None
 
 
-def fit_into(problem: Problem, folder: Path, resume: bool, writes: bool, show: Show, watch: Stopwatch) -> Fit:
-    """Fit and save. The checkpoint goes only once the run is in a folder."""
-    checkpoint = checkpoint_for(problem, beside(folder, "checkpoint.npz"), resume, writes)
+def checkpoint_path(folder: Path) -> Path:
+    return beside(folder, "checkpoint.npz")
+
+
+def fit_into(
+    problem: Problem,
+    folder: Path,
+    checkpoint: Checkpoint,
+    show: Show,
+    watch: Stopwatch,
+    facts: dict[str, Any] | None = None,
+    again: str = "the same command with --resume",
+) -> Fit:
+    """Fit, and save with these further facts. The checkpoint goes only once the run is in a folder."""
     try:
-        fit = replace(fit_problem(problem, show, watch, checkpoint), folder=folder)
-        if writes:
+        fit = fit_problem(problem, show, watch, checkpoint)
+        fit = replace(fit, folder=folder, facts=fit.facts | (facts or {}))
+        if checkpoint.writes:
             show("Writing", 0, 0)
             save_somewhere(partial(save_run, fit, watch=watch), folder)
     except SavedElsewhere:
@@ -45,9 +59,9 @@ def fit_into(problem: Problem, folder: Path, resume: bool, writes: bool, show: S
         if checkpoint.final is None:
             raise
         if checkpoint.save(checkpoint.final):
-            kept = "The draws are kept: run the same command with --resume, and it will not sample again."
+            kept = f"The draws are kept: run {again}, and it will not sample them again."
         elif checkpoint.path.exists():
-            kept = "The draws up to the last checkpoint are kept: run the same command with --resume to go on."
+            kept = f"The draws up to the last checkpoint are kept: run {again} to go on."
         else:
             kept = "The draws could not be kept either: make room or give --out another disk, and fit again."
         if not isinstance(error, Exception):

@@ -68,8 +68,13 @@ def inference_data(
 def _log_likelihood(problem: Problem, draws: Draws, asked: tuple[np.ndarray, ...]) -> np.ndarray:
     low, high = (bound[asked] for bound in problem.survey.answers)
     indices = range(len(draws["level"]))
-    values = np.empty((len(indices), len(low)), np.float32)
+    values = np.empty((len(indices), len(low)))
     for part in batches(len(indices), len(low)):
         inputs = [table_inputs(one_draw(draws, index), problem.design.x).at(asked) for index in indices[part]]
-        values[part] = cell_log_prob(problem.family, low, high, CellInputs.stacked(inputs))
+        cells = CellInputs.stacked(inputs)
+        values[part] = cell_log_prob(problem.family, low, high, cells)
+        # An open range that is all but certain rounds to one value in every draw, on which ArviZ's `loo` fails.
+        sure = np.nonzero((values[part] > -0.01) & (high == np.inf))
+        below = cell_log_prob(problem.family, 0, low[sure[1]] - 1, cells.at(sure))
+        values[part][sure] = np.log1p(-np.exp(below, dtype=float))
     return values

@@ -1,7 +1,9 @@
 """Saving a run's history now and then, so that it can resume after Ctrl-C or a kill."""
 
 import os
+import secrets
 import time
+import warnings
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -23,6 +25,7 @@ class Checkpoint:
         self.path, self.fingerprint, self.resume, self.writes = path, fingerprint, resume, writes
         self._draft = path.with_name(path.name + ".part")
         self._due = time.monotonic() + _SHORTEST_WAIT
+        self.insists = True  # one of other settings is an error, and not a reason to start afresh
         self.final: History | None = None
         self._saved = -1  # the sweeps on the disk
 
@@ -75,8 +78,11 @@ class Checkpoint:
             with np.load(self.path) as file:
                 saved = dict(file)
         except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            self._spare_stranger()
             return fresh
         if saved.get("fingerprint") != self.fingerprint:
+            if not self.insists:
+                return fresh
             raise InputError(
                 f"{self.path}: this checkpoint is of other data or settings, or of another version. Restore them, or "
                 "start again without --resume."
@@ -100,6 +106,14 @@ class Checkpoint:
             tuple(part("moments").values()) or None,
             part("counts") or None,
         )
+
+    def _spare_stranger(self) -> None:
+        """A file that does not even begin like a checkpoint may be the user's, named by mistake."""
+        with self.path.open("rb") as file:
+            if not self.writes or file.read(2) in (b"", b"PK"):
+                return
+        self.path.rename(aside := self.path.with_name(f"{self.path.name}.kept-{secrets.token_hex(2)}"))
+        warnings.warn(f"{self.path} is not a checkpoint, so it was moved to {aside}.", stacklevel=1)
 
     def remove(self) -> None:
         for path in (self.path, self._draft) if self.writes else ():

@@ -33,6 +33,7 @@ def _require_none(found: UsersFiles, folder: Path, kind: str, advice: str) -> No
             f"{advice}"
         )
     if found.edited:
+        advice = "Give --out a new folder." if any(path.name == RECORD for path in found.edited) else advice
         raise InputError(
             f"{folder} holds files that were changed after they were written ({names(found.edited)}), so it is left "
             f"alone. {advice}"
@@ -77,8 +78,9 @@ def _set_aside(folder: Path, files: list[Path]) -> None:
         copy = kept / file.relative_to(folder)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(file, copy)
-    names = listing(file.relative_to(folder) for file in files)
-    warnings.warn(f"{folder}: {names} may have been changed since the run, so a copy is kept in {kept}.", stacklevel=1)
+    warnings.warn(
+        f"{folder} is too old to show what you have edited, so what is replaced is kept in {kept}.", stacklevel=1
+    )
 
 
 def close_to_others(file: Path) -> None:
@@ -97,10 +99,12 @@ def _left_behind(folder: Path, stage: str) -> list[Path]:
 
 def restore(folder: Path) -> None:
     """Put back a folder that a kill caught between two renames."""
-    if not folder.exists() and _left_behind(folder, "old"):
-        with claimed(folder, PATIENCE):
-            for old in _left_behind(folder, "old")[:1] if not folder.exists() else ():
-                new = old.with_name(re.sub("old(-[0-9a-f]+)$", r"new\1", old.name))
+    if folder.exists() or not _left_behind(folder, "old"):
+        return
+    with claimed(folder, PATIENCE):
+        for old in _left_behind(folder, "old"):
+            if not folder.exists():  # it may have been a live writer, which has now finished
+                new = beside(folder, f"new-{old.name.rpartition('-')[2]}")
                 (new if new.exists() else old).rename(folder.resolve())
 
 
@@ -189,6 +193,18 @@ def adding_to(folder: Path, command: str, changes: dict[str, Any] | None = None)
         for name in (RECORD, *added):
             (folder / name).parent.mkdir(exist_ok=True)
             (draft / name).replace(folder / name)
+
+
+def write_file(path: Path, text: str) -> None:
+    """One file, whole or not at all."""
+    draft = beside(path, f"new-{secrets.token_hex(4)}")
+    try:
+        draft.write_text(text, "utf-8")
+        draft.replace(path.resolve())
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise SaveError(f"{path} could not be written ({cause_of(error)}).") from error
 
 
 def file_name(text: str) -> str:

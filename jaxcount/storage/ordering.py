@@ -4,14 +4,28 @@ import pandas as pd
 import xarray as xr
 
 from jaxcount.analysis.posterior import labels_of
+from jaxcount.analysis.sizes.tables import PREVALENCES, SIZES
 from jaxcount.survey.survey import Survey
 from jaxcount.survey.text import as_text
+
+_NUMBERS = "^(size|prevalence|known_|sampling|degree|overdispersion|effect|n_|mean|median|share|ratio)"
+_ESTIMATES = ("group", "label", "kind", "known_size", "known_share", "n_positive", *SIZES[:5], *PREVALENCES[:5])
+_NEEDED = {
+    "groups": (*_ESTIMATES, "overdispersion"),
+    "domains": ("domain", *_ESTIMATES),
+    "respondents": ("id", "degree"),
+}
 
 
 def in_written_order(
     name: str, table: pd.DataFrame, survey: Survey, posterior: xr.DataTree, by: str | None
 ) -> pd.DataFrame:
-    """Raises ValueError if a row that must be there is not."""
+    """Raises ValueError if a row or column that must be there is not, or if numbers have become text."""
+    if lacking := [column for column in _NEEDED.get(name, ()) if column not in table]:
+        raise ValueError(f"it has no column {lacking[0]}, or its separator is not a comma")
+    numbers = table.filter(regex=_NUMBERS)
+    if len(table) and len(texts := numbers.select_dtypes(exclude=["number", "bool"]).columns):
+        raise ValueError(f"its column {texts[0]} holds text, such as a number with a comma")
     if name == "diagnostics":
         columns = _columns(posterior)
         rows = [

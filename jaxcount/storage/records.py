@@ -92,9 +92,7 @@ def write_record(folder: Path, kind: str, record: dict[str, Any]) -> None:
 def write_extended_record(folder: Path, draft: Path, changes: dict[str, Any]) -> None:
     """In the draft, the folder's record as it will be once the draft's files have joined it."""
     record, added = read_record(folder), files_in(draft)
-    digests = record.get("sha256")
-    if digests is None:
-        digests = _digests(folder, (name for name in _listed(record) if not _is_doubtful(folder, record, name)))
+    digests = record.get("sha256", {})
     # The record moves in first, so after a kill a file may still be the one that it replaces.
     changes = changes | {"superseded_sha256": _digests(folder, added)}
     changes |= {"files": sorted({*_listed(record), *added}), "sha256": digests | _digests(draft, added)}
@@ -113,11 +111,9 @@ def _is_edited(folder: Path, record: dict[str, Any], name: str) -> bool:
     return found not in (written, record.get("superseded_sha256", {}).get(name))
 
 
-def _is_doubtful(folder: Path, record: dict[str, Any], name: str) -> bool:
-    """Folders were once written with no digests. There a file that is newer than the record may have been edited."""
-    if name == RECORD or name in record.get("sha256", ()) or not (folder / name).is_file():
-        return False
-    return "sha256" in record or (folder / name).stat().st_mtime_ns > (folder / RECORD).stat().st_mtime_ns
+def _is_doubtful(record: dict[str, Any], name: str) -> bool:
+    """Folders were once written with no digests. There, any file that people edit may have been."""
+    return name != RECORD and name not in record.get("sha256", ()) and not name.endswith((".nc", ".npz"))
 
 
 class UsersFiles(NamedTuple):
@@ -151,6 +147,6 @@ def users_files(folder: Path, kind: str | None, among: Iterable[str] | None = No
                 paths += inner
         elif _is_edited(folder, record, name):
             found.edited.append(path)
-        elif _is_doubtful(folder, record, name):
+        elif _is_doubtful(record, name):
             found.doubtful.append(path)
     return found

@@ -88,13 +88,12 @@ class Sheet:
                 order = np.argsort(pd.to_numeric(values, errors="coerce"), kind="stable")
                 codes, values = np.append(np.argsort(order), -1)[codes], values[order]
         # Blanks, which are −1, come last. Codes stay in few bytes, since memory is much of a large file's time.
-        codes = codes.view(f"u{codes.itemsize}")
-        codes = np.minimum(codes, len(values), dtype=codes.dtype)
+        unsigned = codes.view(f"u{codes.itemsize}")
+        codes = np.minimum(unsigned, len(values), dtype=unsigned.dtype).view(codes.dtype)
         times = np.bincount(codes, minlength=len(values) + 1)
         if not (used := times[:-1] > 0).all():
             renumbered = np.append(np.cumsum(used) - used, used.sum()).astype(codes.dtype)
             codes, values, times = renumbered.take(codes, mode="clip"), values[used], times[np.append(used, True)]
-        codes = codes.view(f"i{codes.itemsize}")
         return Column(self.names[position], [*values.tolist(), None], codes, times, labels, ordered)
 
     def keep(self, rows: np.ndarray) -> "Sheet":

@@ -16,6 +16,7 @@ import pytest
 import jaxcount as jc
 from jaxcount import fitting, saving
 from jaxcount.report import page
+from jaxcount.sampling.samplers import GibbsSampler
 from jaxcount.storage import folders, run_folder
 from jaxcount.storage.locks import claimed
 from jaxcount.storage.records import read_record, users_files
@@ -183,12 +184,37 @@ def test_an_edited_file_is_never_overwritten(old_and_new, quick_report, command,
 
 def test_an_edit_to_a_folder_with_no_digests_is_kept(old_and_new, tmp_path):
     run = shutil.copytree(RELEASED / "format-1", tmp_path / "run")
-    for path in run.iterdir():
-        os.utime(path, (0, 0))
     (run / "groups.csv").write_text("mine")
-    with pytest.warns(UserWarning, match="groups.csv may have been changed"):
+    os.utime(run / "groups.csv", (0, 0))  # copying a folder loses the order of its times
+    with pytest.warns(UserWarning, match="kept in .*run-kept"):
         old_and_new[1].save(run)
-    assert {path.name: path.read_text() for path in (tmp_path / "run-kept").iterdir()} == {"groups.csv": "mine"}
+    assert (tmp_path / "run-kept" / "groups.csv").read_text() == "mine"
+
+
+def test_a_file_named_as_a_checkpoint_by_mistake_is_kept(fitted, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.warns(UserWarning, match="not a checkpoint"):
+        jc.fit(fitted.survey, checkpoint=tmp_path / "notes.txt", draws=20, progress=False)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_log_that_cannot_be_written_stops_nothing(command, config, quick_report, tmp_path, monkeypatch):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "w") as closed, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", closed)
+        patch.setattr(sys, "stderr", closed)
+        assert command("fit", config, "--out", tmp_path / "run")[0] == 0
+    assert (tmp_path / "run" / "report.html").exists()
+
+
+def test_an_experiment_keeps_draws_that_it_cannot_save(simulated, tmp_path, monkeypatch):
+    settings = {"grid": {"sampler.seed": [1]}, "draws": 50, "progress": False}
+    with monkeypatch.context() as patch, pytest.raises(jc.SaveError, match="draws are kept"):
+        patch.setattr(run_folder, "_write_netcdf", lambda *_: os.write(-1, b""))
+        jc.experiment(simulated.survey, tmp_path / "out", **settings)
+    monkeypatch.setattr(GibbsSampler, "advance", None)
+    assert len(jc.experiment(simulated.survey, tmp_path / "out", **settings)) == 1
 
 
 def test_an_edit_made_while_sampling_costs_neither_side(command, config, fitted, tmp_path, monkeypatch):
@@ -242,6 +268,8 @@ def test_sorting_a_table_changes_nothing_that_is_loaded(release, old_and_new, tm
     for name in names:
         pd.testing.assert_frame_equal(getattr(after, name), getattr(before, name))
     if release != "this":
-        pd.read_csv(run / "groups.csv")[1:].to_csv(run / "groups.csv", index=False)
-        with pytest.raises(jc.InputError, match="groups.csv is missing or damaged"):
-            jc.load(run)
+        table = pd.read_csv(run / "groups.csv")
+        for damaged in (table[1:], table.drop(columns="size_low"), table.assign(size="14,256")):
+            damaged.to_csv(run / "groups.csv", index=False)
+            with pytest.raises(jc.InputError, match="groups.csv is missing or damaged"):
+                jc.load(run)
