@@ -44,7 +44,7 @@ def residual_correlation(fit: "Fit") -> Figure:
 def rootogram_bars(tables: TableChecks, group: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each bar's lowest answer, and the answers seen and expected. None cuts a range, or holds under five people."""
     histograms = tables.observed.histogram[:, group], tables.replicates.histogram[:, :, group].mean(0)
-    whole = np.array([np.append(own, max(tables.answered[group] - own.sum(), 0)) for own in histograms])
+    whole = np.array([[*own, max(tables.answered[group] - own.sum(), 0)] for own in histograms], float)
     starts = np.flatnonzero(tables.starts[:, group])
     starts = starts[pooled_starts(np.add.reduceat(whole[0], starts).round())]
     return starts, *np.add.reduceat(whole, starts, axis=1)

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -119,14 +118,14 @@ def test_a_failure_at_any_write_leaves_a_whole_folder_and_says_so(old_and_new, q
 
 def test_a_full_disk_is_an_error_and_not_a_crash(tmp_path):
     script = (
-        "import sys, jaxcount as jc\nfit = jc.load(sys.argv[1])\n"
+        "import resource, sys, jaxcount as jc\nfit = jc.load(sys.argv[1])\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))\n"
         "try: fit.save(sys.argv[2])\nexcept jc.SaveError as error: print(error, len(fit.groups))"
     )
     done = subprocess.run(
         [sys.executable, "-c", script, RELEASED / "format-2", tmp_path / "run"],
         capture_output=True,
         text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
     )
     assert done.returncode == 0 and "could not be written (File too large)" in done.stdout
     assert not list(tmp_path.iterdir())
