@@ -183,8 +183,9 @@ def effects_in_words(fit: "Fit") -> dict[str, Any] | None:
         return None if effects.empty else {"overview": _PICKED, "lists": {}}
     clear, on_degree = effects.clear, effects.kind == "degree"
     overview = (
-        f"The model estimates {counted(len(effects), 'effect')}. For {clear.sum():,} the 95% interval excludes 1, "
-        "which is called clear here. They are unweighted, and show who knows whom but not why. The largest come first."
+        f"The model estimates {counted(len(effects), 'effect')}. For {clear.sum() or 'none'} the 95% interval "
+        "excludes 1, which is called clear here. They are unweighted, and show who knows whom but not why. The largest "
+        "come first."
     )
     if len(effects) >= 20 and not fit.config.model.shrinkage:
         overview += f" Were there no real effect, about {len(effects) / 20:.0f} would be clear by chance."
