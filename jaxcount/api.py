@@ -128,7 +128,7 @@ def experiment(
         raise InputError("grid: a Survey is already read. To vary how it is read or simulated, give a config.")
     folder = folder or (Path(source).parent if isinstance(source, str | Path) else Path())
     with progress_bar(progress) as show:
-        return run_experiment(config, folder, Path(out), partial(survey_of, source), show, part)
+        return run_experiment(config, folder, Path(out), partial(survey_of, source, settings=settings), show, part)
 
 
 def simulate(source: Config | str | Path | None = None, **settings: object) -> "Simulation":
@@ -146,7 +146,7 @@ def scaleup(source: Source, **settings: object) -> ScaleUp:
     settings.pop("progress", None)  # it is too quick to show any
     source = opened(source)
     config = config_of(source, settings)
-    survey = with_demography(survey_of(source, config), config.model.mixing)
+    survey = with_demography(survey_of(source, config, settings), config.model.mixing)
     groups, respondents, notes, discord = scale_up(survey, config)
     notes = list(filter(None, [discord, *survey.notes, *notes]))
     return ScaleUp(groups, respondents, notes, config.model_copy(update={"survey": survey.config}), survey, discord)

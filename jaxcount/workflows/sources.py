@@ -51,15 +51,19 @@ def opened(source: Source) -> Source:
     return load(source) if isinstance(source, str | Path) and Path(source).is_dir() else source
 
 
-def survey_of(source: Source, config: Config) -> Survey:
-    """An earlier fit lends its own survey, unless the config needs more of the file than that holds."""
+def survey_of(source: Source, config: Config, settings: Mapping[str, object] | None = None) -> Survey:
+    """An earlier fit lends its own survey, unless the config needs more of the file than that holds.
+
+    It lends its profiles too, unless the `settings` that led to the config name some.
+    """
     if not isinstance(source, Fit):
-        return source if isinstance(source, Survey) else survey_for(config)
+        return _to_read_profiles_afresh(source) if isinstance(source, Survey) else survey_for(config)
+    lent = _to_read_profiles_afresh(source.survey) if _name_profiles(settings or {}) else source.survey
     reason = "A setting under `survey` was changed."
     outdated = source.survey.widened and source.survey.can_be_read_again
     if config.survey.model_dump() == source.config.survey.model_dump() and not outdated:
         try:
-            return Problem.of(source.survey, config).survey
+            return Problem.of(lent, config).survey
         except NotKept as error:
             reason = str(error)
     if not replace(source.survey, config=config.survey).can_be_read_again:
@@ -74,10 +78,11 @@ def problem_for(source: Source, settings: Mapping[str, object]) -> Problem:
     config = config_of(source, settings)
     leads_cluster(config.sampler)  # before a simulated survey starts JAX
     picked = isinstance(source, Fit) and source.problem.picked
-    survey = survey_of(source, config)
-    if survey.demography is not None and (not isinstance(source, Fit) or _name_profiles(settings)):
-        survey = replace(survey, demography=replace(survey.demography, file=None))  # so that a file is read afresh
-    return Problem.of(survey, config, picked)
+    return Problem.of(survey_of(source, config, settings), config, picked)
+
+
+def _to_read_profiles_afresh(survey: Survey) -> Survey:
+    return survey if survey.demography is None else replace(survey, demography=replace(survey.demography, file=None))
 
 
 def _name_profiles(settings: Mapping[str, object]) -> bool:

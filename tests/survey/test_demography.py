@@ -113,3 +113,13 @@ def test_a_corrected_file_is_read_again(problem, tmp_path):
     PROFILES.replace({50: 135}).to_csv(tmp_path / "profiles.csv", index=False)
     again = problem_for(first.survey, {"mixing": tmp_path / "profiles.csv"})
     assert [own.survey.groups.known_size["anna"] for own in (first, again)] == pytest.approx([8500, 17_000])
+
+
+@pytest.mark.slow
+def test_the_scale_up_reads_a_corrected_file_too(problem, tmp_path):
+    first = problem()
+    fit = jc.fit(first.survey, mixing=tmp_path / "profiles.csv", draws=4, warmup=0, progress=False)
+    PROFILES.replace({50: 135}).to_csv(tmp_path / "profiles.csv", index=False)
+    named = {"mixing": tmp_path / "profiles.csv"}
+    found = [jc.scaleup(fit), jc.scaleup(fit, **named), jc.scaleup(first.survey, **named)]
+    assert [own.survey.groups.known_size["anna"] for own in found] == pytest.approx([8500, 17_000, 17_000])
