@@ -3,8 +3,9 @@
     python scripts/stan_reference.py survey       # needs jaxcount
     python scripts/stan_reference.py posterior    # needs cmdstanpy and CmdStan, and not jaxcount
     python scripts/stan_reference.py extended     # likewise, for the survey with heaping and mixing
+    python scripts/stan_reference.py factors      # likewise, for the survey with latent factors
 
-The last two share no code with jaxcount. They code the covariates and renormalise the draws from the formulas in
+The last three share no code with jaxcount. They code the covariates and renormalise the draws from the formulas in
 the docs, and sample the programs in peers/. tests/test_stan_reference.py compares fits with what they write.
 """
 
@@ -17,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 REFERENCE = Path(__file__).parents[1] / "tests" / "reference"
-EXTENDED = REFERENCE / "extended"
+EXTENDED, FACTORS = REFERENCE / "extended", REFERENCE / "factors"
 POPULATION = 10_000_000
 CHAINS, DRAWS, BATCH = 4, 5000, 100
 LOGGED = ("degree", "prevalence", "overdispersion", "sigma_degree")
@@ -37,6 +38,11 @@ def write_survey() -> None:
     EXTENDED.mkdir(exist_ok=True)
     made.to_frame().to_csv(EXTENDED / "survey.csv", index=False)
     made.survey.demography.to_frame(made.survey.groups.index).round(1).to_csv(EXTENDED / "profiles.csv", index=False)
+
+    made = jc.simulate(**shape | {"groups": 8}, factors=2, factor_scale=0.7, overdispersion=(1.2, 2.5), seed=1)
+    FACTORS.mkdir(exist_ok=True)
+    made.to_frame().to_csv(FACTORS / "survey.csv", index=False)
+    made.survey.groups.known_size.astype("Int64").to_csv(FACTORS / "groups.csv")
 
 
 def sample(counts: np.ndarray, x: np.ndarray) -> Draws:
@@ -148,8 +154,33 @@ def write_extended() -> None:
     summarise(draws).to_csv(EXTENDED / "posterior.csv", float_format="%.6g")
 
 
+def write_factors() -> None:
+    survey, groups = pd.read_csv(FACTORS / "survey.csv"), pd.read_csv(FACTORS / "groups.csv")
+    data = {"N": len(survey), "K": len(groups), "R": 2, "y": survey[groups.group].to_numpy(int).T}
+    raw = run_stan("factors.stan", data, ("alpha", "beta", "inv_omega", "sigma_alpha", "u", "v"))
+    known = groups.known_size.fillna(0).to_numpy() / POPULATION
+    mean, omega, v = np.exp(raw["beta"]), 1 / raw["inv_omega"], raw["v"]
+
+    weight = mean * np.log(omega) / (omega - 1)
+    weight /= weight.sum(-1, keepdims=True)
+    squares, common = (v**2).sum(-1), np.einsum("cdk,cdkr->cdr", weight, v)
+    gain = np.einsum("cdk,cdnk->cdn", weight, np.exp(raw["u"] @ v.swapaxes(-1, -2) - squares[:, :, None] / 2))
+    per_person = mean[..., known > 0].sum(-1, keepdims=True) / known.sum()
+    typical = mean * np.exp(raw["alpha"].mean(-1, keepdims=True))
+    spread = np.sqrt(squares + np.log(1 + (omega - 1) / typical))
+    correlation = v @ v.swapaxes(-1, -2) / (spread[..., :, None] * spread[..., None, :])
+    draws = {
+        "degree": np.exp(raw["alpha"]) * gain * per_person,
+        "prevalence": mean / per_person,
+        "overdispersion": omega + typical * np.expm1(((v - common[:, :, None]) ** 2).sum(-1)),
+        "sigma_degree": np.sqrt(raw["sigma_alpha"] ** 2 + (common**2).sum(-1)),
+        "correlation": correlation[..., *np.triu_indices(len(groups), 1)],
+    }
+    summarise(draws).to_csv(FACTORS / "posterior.csv", float_format="%.6g")
+
+
 if __name__ == "__main__":
-    steps = {"survey": write_survey, "posterior": write_posterior, "extended": write_extended}
+    steps = {"survey": write_survey, "posterior": write_posterior, "extended": write_extended, "factors": write_factors}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("step", choices=steps)
     steps[parser.parse_args().step]()

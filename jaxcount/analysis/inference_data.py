@@ -58,9 +58,8 @@ def inference_data(
     if log_likelihood and problem.spec.independent_cells:
         groups["log_likelihood"] = by_draw(_log_likelihood(problem, flat, asked))
     elif log_likelihood:
-        reason = (
-            f"Under the {problem.family.name} family an answer has no likelihood of its own, so there is none here."
-        )
+        model = "latent factors" if problem.spec.factors else f"the {problem.family.name} family"
+        reason = f"Under {model} an answer has no likelihood of its own, so there is none here."
         warnings.warn(f"{reason} `compare` scores it by folds.", stacklevel=3)
     return xr.DataTree.from_dict(groups)
 

@@ -124,14 +124,14 @@ class Integrator:
         steps = np.linspace(-1, 1, _NODES)[:, None] * extent
         grid, log_step = self.centre[rows] + width * np.sinh(steps), np.log(np.cosh(steps))
 
-        predictor, listed = self.spec.predictor, self._listed(rows)
+        spec, predictor, listed = self.spec, self.spec.predictor, self._listed(rows)
 
         def integrate(draw: Draws) -> LeftOut:
             expected = np.asarray(expected_log_degree(draw, x))
             nodes, log_weight = expected[None, :], np.zeros((1, n))
             if self.spec.degrees.vary:
                 nodes, log_weight = grid, log_step - 0.5 * ((grid - expected) / draw.sigma_degree) ** 2
-            rate = np.exp(predictor.log_rate(draw, x)).T
+            rate = np.exp(predictor.log_rate(draw if spec.factors is None else spec.among(draw, rows), x)).T
             inputs = (
                 fill(nodes, len(nodes)),
                 fill(log_weight, len(nodes)),

@@ -39,6 +39,7 @@ class FitResults:
     heaping: pd.DataFrame | None
     segregation: pd.DataFrame | None  # a folder from before 0.5.0 has none
     makeup: pd.DataFrame | None
+    correlation: pd.DataFrame | None
     facts: Facts
     notes: list[str]
     seconds: dict[str, float]

@@ -5,6 +5,7 @@ from typing import TypedDict
 import pandas as pd
 import xarray as xr
 
+from jaxcount.analysis.contacts.correlation import correlation_table
 from jaxcount.analysis.contacts.coverage import corrected, coverage_note, mixing_notes
 from jaxcount.analysis.contacts.makeup import makeup_note, makeup_table
 from jaxcount.analysis.contacts.segregation import segregation_table
@@ -35,6 +36,7 @@ class Summaries(TypedDict):
     heaping: pd.DataFrame | None
     segregation: pd.DataFrame | None
     makeup: pd.DataFrame | None
+    correlation: pd.DataFrame | None
     facts: Facts
     notes: list[str]
 
@@ -81,6 +83,7 @@ def summarised(problem: Problem, posterior: xr.DataTree, facts: SamplingFacts) -
         "heaping": heaping_table(reported),
         "segregation": segregation if len(segregation) else None,
         "makeup": makeup,
+        "correlation": correlation_table(survey, reported),
         "facts": {**facts, **estimates.facts, "mean_degree": MeanDegree(median=mean, low=low, high=high)},
         "notes": list(filter(None, notes)),
     }

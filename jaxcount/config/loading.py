@@ -100,7 +100,8 @@ def changed(config: Config, values: Mapping[str, object], source: str = "setting
         else:
             homes = {key: home for home in _FIT_SECTIONS for key in type(getattr(config, home)).model_fields}
             if name not in homes:
-                raise InputError(f'There is no setting "{name}". {nearest(name, homes)}')
+                meant = f'Did you mean "survey.{name}"?' if name in type(config.survey).model_fields else None
+                raise InputError(f'There is no setting "{name}". {meant or nearest(name, homes)}')
             paths[f"{homes[name]}.{name}"] = value
     return validate(Config, with_values(as_tree(config), paths), source)
 

@@ -53,6 +53,20 @@ def _as_lower_case(value: object) -> object:
     return re.sub(r"[-\s]+", "_", value.strip().lower()) if isinstance(value, str) else value
 
 
+MOST_FACTORS = 20
+
+
+def _as_rank(value: object) -> object:
+    """True is `auto`, and false is 0."""
+    value = _as_lower_case(value)
+    if value is True or value == "auto":
+        return "auto"
+    for rank in range(MOST_FACTORS + 1):
+        if isinstance(value, str | numbers.Number) and value in (rank, str(rank)):
+            return rank
+    raise ValueError(f"should be auto, or a whole number from 0 to {MOST_FACTORS}")
+
+
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[list[Text], BeforeValidator(_as_list)]
 Codes = Annotated[list[Text], BeforeValidator(_as_codes)]
@@ -65,6 +79,7 @@ Counts = Annotated[list[Count], BeforeValidator(_as_list)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
 Word = BeforeValidator(_as_lower_case)
 FamilyName = Annotated[str, Word]
+Rank = Annotated[Literal["auto"] | int, BeforeValidator(_as_rank)]
 
 
 class Section(BaseModel):
@@ -207,6 +222,7 @@ class ModelConfig(FamilySwitches):
     candidates: Texts = []
     coding: Annotated[Literal["treatment", "sum"], Word] = "treatment"
     shrinkage: bool = False
+    factors: Rank | None = None
     mixing: Annotated[MixingConfig | None, BeforeValidator(lambda value: None if value is False else value)] = None
     priors: Annotated[dict[str, float], BeforeValidator(_as_priors)] = {}
 
@@ -329,6 +345,8 @@ class SimulateConfig(FamilySwitches):
     heaping: bool | None = None
     mixing: bool | None = None
     recall: bool | None = None
+    factors: Rank | None = None
+    factor_scale: Annotated[Number, Field(gt=0, le=1.5)] = 0.5
     reporting_error: Annotated[Number, Field(ge=0, le=3)] = 0
     correlation: Annotated[Number, Field(ge=0, lt=1)] = 0.5
     covariates: Annotated[Whole, Field(ge=0, le=100)] = 0

@@ -15,6 +15,7 @@ from jaxcount.model.arrays import Array, ByCell, ByGroup, ByRespondent, Scalar, 
 from jaxcount.model.families.base import Family
 from jaxcount.model.families.cells import Cell, CellLikelihood
 from jaxcount.model.predictor import Point
+from jaxcount.model.special import materialised
 from jaxcount.model.table import Table
 
 ByPattern = Float[Array, "#patterns groups"]
@@ -86,7 +87,7 @@ def evaluate_cells(family: Family, table: Table, inputs: Inputs) -> Evaluated:
 def _exposure(table: Table, inputs: Inputs) -> ByRespondent:
     """For each respondent, the sum of the rates of the groups that they answered."""
     patterns, rates = table.patterns, inputs.rates
-    summed = matmul(patterns.asked, rates[0]) if inputs.offset is None else (patterns.asked * rates).sum(1)
+    summed = matmul(patterns.asked, rates[0]) if inputs.offset is None else _row_sums(patterns.asked * rates)
     return jnp.where(table.real_respondent, patterns.spread(summed), 0)
 
 
@@ -103,6 +104,10 @@ def _column_sums(values: ByPattern) -> ByGroup:
     if 1 < len(values) <= 2**15:
         return matmul(jnp.ones(len(values), values.dtype), values)
     return values.sum(0)
+
+
+def _row_sums(values: ByPattern) -> Float[Array, "patterns"]:
+    return matmul(values, jnp.ones(values.shape[1], values.dtype))
 
 
 def degree_gradient(table: Table, inputs: Inputs, evaluated: Evaluated) -> ByRespondent:
@@ -133,7 +138,7 @@ def group_gradient(family: Family, table: Table, inputs: Inputs, evaluated: Eval
         for name, derivative in part.by_own.items():
             by_log[name] += -summed if derivative is None else cells.sum_groups(derivative, len(summed))
         if part.by_shared is not None:
-            sums = jax.vmap(partial(cells.sum_groups, size=len(summed)))(part.by_shared)
+            sums = jax.vmap(partial(cells.sum_groups, size=len(summed)))(materialised(part.by_shared))
             by_log |= {name: by_log[name] + own for name, own in zip(family.shared_names, sums, strict=True)}
     by_own: dict[str, Array] = {name: jnp.zeros_like(by_rate) for name in inputs.own}
     by_own |= {name: by_log[name] / inputs.own[name] for name in family.own_names}
@@ -147,11 +152,12 @@ def change_by_respondent(
     table: Table, old: Inputs, new: Inputs, before: Evaluated, after: Evaluated, rates_move: bool
 ) -> ByRespondent:
     """When only the respondents' parameters move: α, and with `rates_move` some that the rates depend on."""
-    change = _linear_change_by_respondent(table, old, new)
     if rates_move:  # then each respondent is a pattern
         assert old.offset is not None and new.offset is not None and table.pattern_ties is not None
-        step, expected = new.offset - old.offset, _expected(table, old._replace(log_degree=new.log_degree))
-        change += (table.pattern_ties * step - expected * jnp.expm1(step)).sum(1)
+        by_cell = table.pattern_ties * (new.offset - old.offset) - (_expected(table, new) - _expected(table, old))
+        change = table.respondent_ties * (new.log_degree - old.log_degree) + _row_sums(by_cell)
+    else:
+        change = _linear_change_by_respondent(table, old, new)
     for cells, first, second in zip(table.cells, before, after, strict=True):
         change += cells.sum_respondents(second.value - first.value, len(change))
     return change
@@ -173,7 +179,11 @@ def change_by_group(
         change -= _expected(table, old)[0] * jnp.expm1(step)
     else:
         offset_step = new.offset - old.offset
-        change += _column_sums(table.pattern_ties * offset_step - _expected(table, old) * jnp.expm1(step + offset_step))
+        if table.patterns.of_respondent is None:  # single cells are small enough to subtract, and expm1 is slow
+            growth = _expected(table, new) - _expected(table, old)
+        else:
+            growth = _expected(table, old) * jnp.expm1(step + offset_step)
+        change += _column_sums(table.pattern_ties * offset_step - growth)
     for cells, first, second in zip(table.cells, before, after, strict=True):
         change += cells.sum_groups(second.value - first.value, len(change))
     return change

@@ -126,7 +126,8 @@ class Parameter(NamedTuple):
     fixed: bool = False  # the model has no use for it, though other models with this part do
     blocked: bool = True  # by respondent or by group, it moves with that respondent's or group's other parameters
     shared: bool = False  # the likelihood depends on it, but it is no respondent's or group's
-    kept: bool = True  # in the draws
+    kept: bool = True  # in the draws; one for each respondent, other than α, only in snapshots
+    rotates: bool = False  # its last axis turns as the chains run, so warm-up can learn nothing about a direction
 
     @property
     def coordinate(self) -> str:

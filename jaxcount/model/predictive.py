@@ -38,7 +38,11 @@ def draw_respondents(key: Key, point: Point, covariates: Covariates) -> Point:
     """The point with its respondents replaced by new ones, one for each row of covariates."""
     centre = expected_log_degree(point.values, covariates)
     log_degree = centre + point.values.sigma_degree * jax.random.normal(key, centre.shape, centre.dtype)
-    return Point(point.values.replace(log_degree=log_degree), point.predictor)
+    values = point.values.replace(log_degree=log_degree)
+    for place, term in enumerate(point.predictor.terms):
+        if term.by_respondent:
+            values = term.with_new_respondents(jax.random.fold_in(key, place), values)
+    return Point(values, point.predictor)
 
 
 def replicate(

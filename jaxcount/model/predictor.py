@@ -14,7 +14,7 @@ import numpy as np
 from jax.tree_util import register_dataclass
 from jaxtyping import Float, Int
 
-from jaxcount.model.arrays import Array, ByRowAndGroup, Covariates, matmul
+from jaxcount.model.arrays import Array, ByRowAndGroup, Covariates, Key, matmul
 from jaxcount.model.parts import GROUP, Part
 from jaxcount.model.values import Draws, Values
 
@@ -23,7 +23,8 @@ from jaxcount.model.values import Draws, Values
 class Term(Part):
     """A part of the mean. It adds to each group's log rate, for everyone alike or row by row."""
 
-    #: It tells apart respondents with the same covariates, so its rows are always the respondents.
+    #: It tells apart respondents with the same covariates, so its rows are always the respondents. Over all
+    #: who could be asked, its exponential must average 1.
     by_respondent: ClassVar[bool] = False
     #: How many of the respondents' traits it reads. They are a row's last columns, after any covariates.
     traits: ClassVar[int] = 0
@@ -33,6 +34,10 @@ class Term(Part):
 
     def by_row(self, values: Values | Draws, covariates: Covariates) -> ByRowAndGroup | None:
         return None
+
+    def with_new_respondents(self, key: Key, values: Values) -> Values:
+        """If it is `by_respondent`: with a fresh draw of its parameters for each α."""
+        raise NotImplementedError
 
 
 def expected_log_degree(values: Values | Draws, covariates: Covariates) -> Float[Array, "*draws rows"]:

@@ -28,6 +28,11 @@ def uniform(key: Key, shape: tuple[int, ...], dtype: np.dtype) -> jax.Array:
     return materialised(jax.random.uniform(key, shape, dtype))
 
 
+def gamma_over_normal(d: ByCell, excess: ByCell) -> ByCell:
+    """The log ratio of two densities: that in which d (1 + excess)³ is Gamma(d + 1/3), and N(0, 1/(9d))."""
+    return d * (3 * jnp.log1p(excess) - excess * (3 + excess * (excess - 1.5)))
+
+
 def log_gamma(key: Key, shape: ByCell) -> ByCell:
     """Logarithms of Gamma(shape, 1) draws, by Marsaglia and Tsang's method."""
     boost, key = split(key)

@@ -3,11 +3,16 @@
 from collections.abc import Mapping, Sequence
 
 from jaxcount.config.schema import Config, ModelConfig
-from jaxcount.errors import InputError, nearest
+from jaxcount.errors import InputError, counted, nearest
 from jaxcount.model.families import FAMILIES, WRAPPERS, Family
 from jaxcount.model.spec import ModelSpec, every_setting
+from jaxcount.model.terms.factors import Factors
 from jaxcount.model.terms.mixing import Mixing
+from jaxcount.survey import limits
 from jaxcount.survey.text import name_key
+
+# Further factors gain little, and are apt to take turns at fitting single groups' tails, which mixes very slowly.
+_USUAL_FACTORS, _GROUPS_PER_FACTOR = 5, 3
 
 
 def _meant(name: str, section: str) -> str:
@@ -28,9 +33,35 @@ def family_for(settings: Mapping[str, object], section: str = "model") -> Family
     return family
 
 
-def spec_for(model: ModelConfig, mixing: Mixing | None = None) -> ModelSpec:
-    """Without a survey's own `mixing`, that term has its parameters but no profiles."""
-    return ModelSpec.of(family_for(dict(model)), model.shrinkage, (mixing or Mixing(),) if model.mixing else ())
+def factors_for(asked: int | str | None, groups: int) -> tuple[Factors, ...]:
+    if not asked:
+        return ()
+    return (Factors(asked if isinstance(asked, int) else min(max(groups // _GROUPS_PER_FACTOR, 1), _USUAL_FACTORS)),)
+
+
+def spec_for(model: ModelConfig, mixing: Mixing | None = None, groups: int = 0) -> ModelSpec:
+    """Without a survey's own `mixing` and number of groups, it has the right parameters but not their details."""
+    terms = *[mixing or Mixing()] * bool(model.mixing), *factors_for(model.factors, groups)
+    return ModelSpec.of(family_for(dict(model)), model.shrinkage, terms)
+
+
+def require_room_for_factors(spec: ModelSpec, respondents: int, groups: int, section: str = "model") -> None:
+    if spec.factors is None:
+        return
+    if spec.has_cell_effects:
+        raise InputError(
+            f"The correlated family already has every correlation, so {section}.factors would add nothing. Leave one "
+            "of them out."
+        )
+    if groups > limits.FACTOR_GROUPS:
+        raise InputError(
+            f"{section}.factors: {groups:,} groups is over the limit of {limits.FACTOR_GROUPS}. Use fewer."
+        )
+    if spec.factors.rank >= min(respondents, groups):
+        found = counted(groups, "group") if groups <= respondents else counted(respondents, "respondent")
+        raise InputError(
+            f"{section}.factors: {found} cannot show {counted(spec.factors.rank, 'factor')}. Lower it, or leave it out."
+        )
 
 
 def changed_priors(config: Config) -> dict[str, float]:
@@ -46,8 +77,9 @@ def unused_priors(config: Config) -> dict[str, str]:
         if not getattr(model, switch):
             added = ModelSpec(wrap(spec.family)).settings.keys() - spec.settings.keys()
             idle |= dict.fromkeys(added, f"model.{switch} is off")
-    if not model.mixing:
-        idle |= {setting.name: "model.mixing is off" for own in Mixing().parameters for setting in own.prior.settings}
+    for switch, term in (("mixing", Mixing()), ("factors", Factors(1))):
+        if not getattr(model, switch):
+            idle |= {key.name: f"model.{switch} is off" for own in term.parameters for key in own.prior.settings}
     by_group = model.group_covariates
     if "mu_level_sd" not in changed:
         idle["mu_level_mean"] = "that prior is flat until mu_level_sd is set"

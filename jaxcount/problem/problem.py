@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from jaxcount.config.schema import Config
-from jaxcount.errors import InputError
+from jaxcount.errors import InputError, counted, in_words
 from jaxcount.model.density import Model, build_model
 from jaxcount.model.families import Family, Heaped
 from jaxcount.model.families.cells import Cell
@@ -18,7 +18,7 @@ from jaxcount.model.values import Draws
 from jaxcount.problem.domains import Domains, find_domains
 from jaxcount.problem.estimate_settings import check_settings
 from jaxcount.problem.mixing_inputs import trait_columns, trait_notes, traits_of, with_demography
-from jaxcount.problem.model_choice import spec_for, unused_priors
+from jaxcount.problem.model_choice import require_room_for_factors, spec_for, unused_priors
 from jaxcount.problem.renormaliser import Renormaliser
 from jaxcount.problem.scale import Scale
 from jaxcount.runtime.devices import Placement
@@ -28,6 +28,7 @@ from jaxcount.survey.survey import Survey
 
 # Rough figures for a `Workload`. The costs are of a cell, against an exact negative binomial answer.
 _SWEEPS, _WARMUP, _PASSES_PER_SWEEP, _GRADIENTS_PER_TRAJECTORY = 1000, 100, 2, 100
+_FACTOR_COST = 20  # ten rounds to a sweep, and twice the sweeps
 _RANGE_COST, _HEAP_COST, _OWN_RATE_COST = 4, 10, 0.2
 
 
@@ -62,9 +63,9 @@ class Problem:
         if config.sampler.method == "nuts" and config.sampler.proposal == "random_walk":
             raise InputError("sampler.proposal is a choice within the Gibbs kernel. Leave it out with method: nuts.")
         if config.sampler.proposal == "random_walk" and not self.spec.independent_cells:
-            raise InputError(
-                f"sampler.proposal random_walk cannot move the cell effects of {family.name}. Leave it out."
-            )
+            latent = "latent factors" if self.spec.factors else f"the cell effects of {family.name}"
+            raise InputError(f"sampler.proposal random_walk cannot move {latent}. Leave it out.")
+        require_room_for_factors(self.spec, *self.survey.answers.low.shape)
         if self.spec.levels.anchored:
             if self.scale.rule != "pooled":
                 advice = "It needs known sizes, and takes no scaling.rule."
@@ -93,7 +94,8 @@ class Problem:
 
     @cached_property
     def spec(self) -> ModelSpec:
-        spec, rounded = spec_for(self.config.model, self.mixing), self.survey.groups.index.isin(self.survey.heaped)
+        spec = spec_for(self.config.model, self.mixing, len(self.survey.groups))
+        rounded = self.survey.groups.index.isin(self.survey.heaped)
         if not rounded.any():
             return spec
         return replace(spec, family=Heaped(spec.family, None if rounded.all() else tuple(rounded.tolist())))
@@ -104,7 +106,9 @@ class Problem:
 
     @property
     def name(self) -> str:
-        return self.family.name + " with mixing" * (self.mixing is not None)
+        terms = ["mixing"] * (self.mixing is not None)
+        terms += [counted(self.spec.factors.rank, "factor")] if self.spec.factors else []
+        return f"{self.family.name} with {in_words(terms)}" if terms else self.family.name
 
     @cached_property
     def scale(self) -> Scale:
@@ -127,9 +131,10 @@ class Problem:
             evaluated += _HEAP_COST * np.count_nonzero(answers.low >= 5)
         own_rates = self.design.group_terms is not None or self.mixing is not None or not self.spec.independent_cells
         cells = float(family.work * evaluated + own_rates * _OWN_RATE_COST * answers.low.size)
-        by_gradients = sampler.method == "nuts" or not self.spec.independent_cells
+        by_gradients = sampler.method == "nuts" or self.spec.has_cell_effects
         sweeps = (sampler.draws or _SWEEPS) + (_WARMUP if sampler.warmup is None else sampler.warmup)
-        passes = sweeps * (_GRADIENTS_PER_TRAJECTORY if by_gradients else _PASSES_PER_SWEEP)
+        rounds = _FACTOR_COST if self.spec.factors else 1
+        passes = sweeps * (_GRADIENTS_PER_TRAJECTORY if by_gradients else _PASSES_PER_SWEEP * rounds)
         return Workload(len(answers.low), cells, passes)
 
     def placement(self, fits: int = 1) -> Placement:

@@ -64,10 +64,15 @@ class Renormaliser:
         return offset + self.constant(draws)[..., None].astype(offset.dtype)
 
     def respondent_offset(self, draws: Draws, respondents: np.ndarray) -> np.ndarray:
+        """log degree − `log_degree`. Draws without scores already have those scores' part in it."""
         rows, back, _ = self.patterns
         used, back = np.unique(back[respondents], return_inverse=True)
         offset = self.log_degree_offset(draws, rows[used])
-        return offset if offset.shape[-1] == 1 else offset[..., back]
+        offset = offset if offset.shape[-1] == 1 else offset[..., back]
+        if "score" not in draws or not self.spec.factors_in_degree:
+            return offset
+        cells = len(respondents) * draws.level.shape[-1]
+        return offset + self._by_draw(draws, cells, lambda part: self.spec.beyond_alpha(draws.at(np.s_[:, part])))
 
     def degree(self, draws: Draws, respondents: np.ndarray) -> np.ndarray:
         log_degree = draws.log_degree + self.respondent_offset(draws, respondents)
@@ -86,9 +91,7 @@ class Renormaliser:
         """Everything reported but the degrees."""
         dtype = draws.level.dtype
         prevalence = relative_shares(self.scaling, draws.log_total) * np.exp(-self.constant(draws))[..., None]
-        reported = {"prevalence": prevalence}
-        for part in self.spec.parts:
-            reported |= part.report(draws)
+        reported = {"prevalence": prevalence, **self.spec.report(draws)}
         if self.design.names:
             degree, group = self.effects(draws)
             reported |= {"degree_effect": degree / self.design.scale, "group_effect": group / self.design.scale}

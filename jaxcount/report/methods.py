@@ -81,6 +81,11 @@ def _model(fit: "FitResults") -> Iterator[str]:
     def terms(used: Any) -> str:
         return in_words(dict.fromkeys(np.array(design.terms)[used]))
 
+    if (factors := fit.problem.spec.factors) is not None:
+        yield (
+            f"Correlation between groups was modelled by {counted(factors.rank, 'latent factor')} on the log scale, "
+            "with standard normal scores for respondents and normal loadings for groups, whose scale was estimated."
+        )
     if design.degree_terms.any():
         yield f"Degree was modelled on {terms(design.degree_terms)}."
     if design.group_terms is not None and (used := design.group_terms.any(0)).any():
@@ -109,7 +114,7 @@ def _model(fit: "FitResults") -> Iterator[str]:
 def _sampling(fit: "FitResults") -> Iterator[str]:
     config, facts = fit.config.sampler, fit.facts
     proposal = "Langevin" if config.proposal == "langevin" else "random-walk"
-    proposal = proposal if fit.problem.spec.independent_cells else "Hamiltonian"
+    proposal = "Hamiltonian" if fit.problem.spec.has_cell_effects else proposal
     gibbs = f"a blocked Metropolis-within-Gibbs sampler with {proposal} proposals"
     sampler = "the No-U-Turn sampler (Hoffman and Gelman 2014)" if config.method == "nuts" else gibbs
     yield (

@@ -59,10 +59,11 @@ def _fit_figures(fit: "FitResults") -> dict[str, str]:
     relevant = {
         "sizes": groups.prevalence.notna().any(),
         "estimated_against_known": (groups.prevalence.notna() & groups.known_share.notna()).sum() > 1,
-        "overdispersion": fit.problem.family.is_overdispersed,
+        "overdispersion": fit.problem.family.is_overdispersed or fit.problem.spec.factors is not None,
         "degrees": True,
         "effects": quotable and fit.contrasts.contrast[fit.contrasts.in_model].notna().any(),
         "curves": quotable and any(shown[row] for rows in curved_numbers(fit.problem.design).values() for row in rows),
+        "group_map": "correlation" in fit.posterior["posterior"] and fit.survey.known_by_enough.sum() > 2,
         "correlation": "correlation" in fit.posterior["posterior"],
         "traces": True,
     }

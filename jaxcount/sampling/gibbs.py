@@ -8,6 +8,8 @@ from jaxcount.model.terms.shrunk_effects import LOCAL_SCALE
 from jaxcount.sampling.blocks.base import Block
 from jaxcount.sampling.blocks.cell_shift import CellShift
 from jaxcount.sampling.blocks.degree_effects import DegreeEffects
+from jaxcount.sampling.blocks.factor_basis import FactorScales, FactorTurn
+from jaxcount.sampling.blocks.factor_rounds import FactorRounds
 from jaxcount.sampling.blocks.groups import Groups
 from jaxcount.sampling.blocks.hamiltonian import Hamiltonian
 from jaxcount.sampling.blocks.means import Means
@@ -38,14 +40,16 @@ def blocks_for(model: Model, options: Options) -> list[Block]:
     has_covariates = model.free("degree_effect").size > 0
     blocks: list[Block] = []
 
-    if not spec.independent_cells:
+    if spec.has_cell_effects:
         blocks += [Hamiltonian(), CellShift()]
+    elif spec.factors is not None:
+        blocks += [FactorRounds(), FactorTurn(), FactorScales()]
     else:
         if spec.degrees.vary:
             blocks.append(Respondents(RandomWalk()) if walk else Respondents())
         blocks.append(WalkingGroups() if walk else Groups())
     if spec.shared:
-        blocks.append(Shared())
+        blocks.append(Shared(steps=1 if spec.factors is None else 4))  # to keep up with the rounds
     if walk and has_covariates:
         blocks.append(WalkingDegreeEffects())
     if options.noncentred:

@@ -62,19 +62,23 @@ class History(NamedTuple):
     sweeps: int = 0  # warm-up included
     goal: int = 0  # the number of sweeps after warm-up at which convergence is next checked
     kept: Thinned = Thinned()
-    snapshots: Thinned = Thinned()  # of every respondent, in a streaming run
+    snapshots: Thinned = Thinned()  # of every respondent, if the kept draws lack some or their scores
     latest: Array | None = None  # every respondent's α
     moments: tuple[Array, ...] | None = None  # chains × respondents: sums of α and of its square
     counts: dict[str, np.ndarray] | None = None
 
-    def after(self, step: Step, count: int, width: int, fixed_length: bool, most_snapshots: float) -> "History":
-        """Take in a chunk of `count` sweeps, of which the first `width` columns of α are real."""
+    def after(
+        self, step: Step, count: int, width: int, fixed_length: bool, snapshot: Array | None, most_snapshots: float
+    ) -> "History":
+        """Take in a chunk of `count` sweeps, of which the first `width` columns of α are real; and its last state."""
         chunk, snapshots, moments = step.chunk, self.snapshots, None
         latest = step.parameters.log_degree
         kept = self.kept.add(chunk.log_degree, chunk.packed, count, width, np.inf if fixed_length else _MOST_KEPT)
+        if snapshot is not None:
+            whole, packed = np.asarray(snapshot), np.asarray(chunk.packed)
+            snapshots = snapshots.add(whole[:, None], packed[:, count - 1 : count], 1, whole.shape[1], most_snapshots)
         if chunk.moments is not None and self.latest is not None:
-            latest, packed, (moved, squared) = jax.device_get((latest, chunk.packed, chunk.moments))
-            snapshots = snapshots.add(latest[:, None], packed[:, count - 1 : count], 1, latest.shape[1], most_snapshots)
+            latest, (moved, squared) = jax.device_get((latest, chunk.moments))
             origin = np.asarray(self.latest, float)
             moments = moved + count * origin, squared + origin * (2 * moved + count * origin)
         return History(

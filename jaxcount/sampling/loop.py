@@ -17,20 +17,23 @@ from jaxcount.model.values import Draws, Parameters
 from jaxcount.runtime.devices import Placement
 from jaxcount.sampling.checkpoint import Checkpoint
 from jaxcount.sampling.gibbs_sampler import GibbsSampler
-from jaxcount.sampling.history import History, Thinned
+from jaxcount.sampling.history import History
 from jaxcount.sampling.nuts import NutsSampler
-from jaxcount.sampling.recording import ChunkSettings, unpack
+from jaxcount.sampling.recording import ChunkSettings, named_snapshots, snapshot, unpack
 from jaxcount.sampling.samplers import Sampler
 
 _TRACKED, _ALWAYS_WHOLE, _FEWEST_SNAPSHOTS = 2000, 5000, 10
+# How much longer a run gets between looks at convergence. Under factors a look costs little beside the sweeps.
+_GROWTH, _FACTOR_GROWTH = (1.5, 4.0), (1.2, 1.25)
+_SCORE_SNAPSHOTS = 400  # in all; the checks use no more
 # R-hat under 1.01 on thousands of degrees takes about this many draws in all. Further chains shorten none.
 USUAL_DRAWS, _MOST_CHAINS_SHARING = 4000, 8
 
 
 class Samples(NamedTuple):
-    draws: Draws  # `log_degree` holds only the tracked respondents
+    draws: Draws  # `log_degree` holds only the tracked respondents, and includes the part of any scores
     tracked: np.ndarray
-    snapshots: Draws | None  # fewer draws, of every respondent, if not all are tracked
+    snapshots: Draws | None  # fewer draws, of every respondent and any scores, if `draws` lacks some
     moments: tuple[np.ndarray, np.ndarray] | None  # and each chain's mean and variance of every α
     warmup: int
     sweeps: int  # after warm-up, per chain
@@ -59,6 +62,8 @@ def make_sampler(
     kind: type[Sampler]
     if config.method == "nuts":
         kind, length = NutsSampler, 10
+    elif model.spec.factors is not None:
+        kind, length = GibbsSampler, 10
     elif streaming:  # each chunk leaves a snapshot, and on a GPU taking that in costs more than many sweeps
         between_snapshots = draws / max(_draws_in_budget(n, config, placement), _FEWEST_SNAPSHOTS)
         shortest = 10 if n < 200_000 else 25
@@ -73,6 +78,16 @@ def make_sampler(
 def _draws_in_budget(respondents: int, config: SamplerConfig, placement: Placement) -> float:
     """Of every respondent, in each chain."""
     return config.memory_mb * 1e6 / (respondents * placement.chains * placement.dtype().itemsize)
+
+
+def _snapshot_plan(sampler: Sampler) -> tuple[float, int]:
+    """The most snapshots that a chain keeps, and the sweeps between them."""
+    config, chains, length = sampler.config, sampler.placement.chains, sampler.settings.length
+    most = _draws_in_budget(sampler.respondents, config, sampler.placement)
+    if (factors := sampler.model.spec.factors) is None:
+        return max(most, _FEWEST_SNAPSHOTS) * sampler.settings.streaming, length
+    most = max(min(most / (1 + factors.rank), _SCORE_SNAPSHOTS / chains), _FEWEST_SNAPSHOTS)
+    return most, min(math.ceil(config.draws / most), length) if config.draws else length
 
 
 def _first_goal(chains: int, draws: int) -> int:
@@ -91,9 +106,11 @@ def sample(
 
     `draws_needed` is also told whether the run ends here in any case. It is first asked after `first_draws` in all.
     """
-    config, watch, n, chains = sampler.config, sampler.watch, sampler.respondents, sampler.placement.chains
-    cap = config.draws or config.max_sweeps or sampler.usual_max_sweeps
-    most_snapshots = max(_draws_in_budget(n, config, sampler.placement), _FEWEST_SNAPSHOTS)
+    config, watch, chains = sampler.config, sampler.watch, sampler.placement.chains
+    cap = config.draws or config.max_sweeps or sampler.most_sweeps()
+    most_snapshots, between_looks = _snapshot_plan(sampler)
+    if visit is not None:
+        between_looks = min(between_looks, visit.sweeps)
     show("Compiling", 0, 0)
     with watch.stage("warmup"):
         history = History(sampler.begin(), goal=min(config.draws or _first_goal(chains, first_draws), cap))
@@ -115,13 +132,15 @@ def sample(
                 with watch.stage("sampling"):
                     if history.latest is None:
                         history = history._replace(latest=sampler.advance(history.carry, 0, 0).parameters.log_degree)
-                    count = min(sampler.settings.length, history.goal - done, visit.sweeps if visit else cap)
+                    count = min(between_looks, history.goal - done)
                     step = sampler.advance(history.carry, history.sweeps, count)
-                    history = history.after(step, count, len(sampler.tracked), config.draws is not None, most_snapshots)
+                    whole = snapshot(sampler.model, step.parameters) if most_snapshots else None
+                    fixed_length = config.draws is not None
+                    history = history.after(step, count, len(sampler.tracked), fixed_length, whole, most_snapshots)
                     if visit is not None:
                         packed, states = jax.device_get((step.chunk.packed, step.parameters))
-                        latest = unpack(sampler.model, packed[:, count - 1 : count]).at(np.s_[:, 0])
-                        visit.look(latest.replace(log_degree=states.log_degree[:, :n]), states)
+                        latest = snapshot(sampler.model, states)[:, None], packed[:, count - 1 : count]
+                        visit.look(named_snapshots(sampler.model, *latest).at(np.s_[:, 0]), states)
                     if done + count >= history.goal:
                         history = history._replace(kept=history.kept.arrived())
             else:
@@ -135,7 +154,8 @@ def sample(
                         with watch.stage("checkpoints"):
                             checkpoint.finish(history)
                     return samples
-                goal = 125 * math.ceil(done * min(max(1.2 * short, 1.5), 4) / 125)
+                least, most = _FACTOR_GROWTH if sampler.model.spec.factors else _GROWTH
+                goal = 125 * math.ceil(done * min(max(1.2 * short, least), most) / 125)
                 history = history._replace(goal=min(goal, cap))
             if checkpoint is not None:
                 with watch.stage("checkpoints"):
@@ -148,15 +168,11 @@ def sample(
 
 def _samples(sampler: Sampler, history: History) -> Samples:
     n, sweeps = sampler.respondents, history.kept.seen
-
-    def named(rows: Thinned) -> Draws:
-        log_degree, packed = rows.whole()
-        return Draws(log_degree=log_degree[..., :n], **unpack(sampler.model, packed))
-
-    snapshots = moments = None
+    log_degree, packed = history.kept.whole()
+    draws = Draws(log_degree=log_degree[..., :n], **unpack(sampler.model, packed))
+    snapshots = named_snapshots(sampler.model, *history.snapshots.whole()) if history.snapshots.seen else None
+    moments = None
     if history.moments is not None:
         mean, square = (np.asarray(total)[:, :n] / sweeps for total in history.moments)
-        snapshots, moments = named(history.snapshots), (mean, square - mean**2)
-    return Samples(
-        named(history.kept), sampler.tracked, snapshots, moments, sampler.warmup, sweeps, history.counts or {}
-    )
+        moments = mean, square - mean**2
+    return Samples(draws, sampler.tracked, snapshots, moments, sampler.warmup, sweeps, history.counts or {})

@@ -1,6 +1,7 @@
 """The pieces that every Metropolis block shares."""
 
 import math
+from collections.abc import Collection
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -24,31 +25,38 @@ LONGEST_DRIFT, _LANGEVIN_ACCEPTANCE = 1.2, 0.65
 _WALK_STEP, _WALK_ACCEPTANCE = 2.4, 0.44
 
 
+class NoiseShape(NamedTuple):
+    normal: tuple[int, ...]
+    uniform: tuple[int, ...] = (0,)
+
+    @classmethod
+    def joined(cls, shapes: Collection["NoiseShape"]) -> "NoiseShape":
+        return cls((sum(math.prod(own.normal) for own in shapes),), (sum(math.prod(own.uniform) for own in shapes),))
+
+
 class Noise(NamedTuple):
     """The randomness of one block: for its proposal, and for its accept step."""
 
     normal: Floats
     log_uniform: Floats
 
-
-class NoiseShape(NamedTuple):
-    normal: tuple[int, ...]
-    uniform: tuple[int, ...] = (0,)
+    def split(self, shapes: Collection[NoiseShape]) -> list["Noise"]:
+        """From their `joined` shape."""
+        normals = jax.lax.split(self.normal, [math.prod(shape.normal) for shape in shapes])
+        log_uniforms = jax.lax.split(self.log_uniform, [math.prod(shape.uniform) for shape in shapes])
+        return [
+            Noise(normal.reshape(shape.normal), log_uniform.reshape(shape.uniform))
+            for shape, normal, log_uniform in zip(shapes, normals, log_uniforms, strict=True)
+        ]
 
 
 def draw_noise(key: Key, shapes: dict[str, NoiseShape], dtype: np.dtype) -> dict[str, Noise]:
     """Noise for all the blocks from one call of the generator, which is costly to call and to compile."""
-    normal_sizes = [math.prod(shape.normal) for shape in shapes.values()]
-    uniform_sizes = [math.prod(shape.uniform) for shape in shapes.values()]
-    count = sum(normal_sizes)
+    [normals], [uniforms] = NoiseShape.joined(shapes.values())
     # Symmetric about zero, and never at either end.
-    centred = 2 * uniform(key, (count + sum(uniform_sizes),), dtype) - 1 + jnp.finfo(dtype).eps
-    normals = jax.lax.split(math.sqrt(2) * jax.lax.erf_inv(centred[:count]), normal_sizes)
-    log_uniforms = jax.lax.split(jnp.log(0.5 + 0.5 * centred[count:]), uniform_sizes)
-    return {
-        name: Noise(normal.reshape(shape.normal), log_uniform.reshape(shape.uniform))
-        for (name, shape), normal, log_uniform in zip(shapes.items(), normals, log_uniforms, strict=True)
-    }
+    centred = 2 * uniform(key, (normals + uniforms,), dtype) - 1 + jnp.finfo(dtype).eps
+    whole = Noise(math.sqrt(2) * jax.lax.erf_inv(centred[:normals]), jnp.log(0.5 + 0.5 * centred[normals:]))
+    return dict(zip(shapes, whole.split(shapes.values()), strict=True))
 
 
 class Proposal(NamedTuple):
@@ -62,20 +70,25 @@ class Proposal(NamedTuple):
 
     def log_ratio(self, step: Vectors, normal: Vectors, new_gradient: Vectors) -> Vectors:
         """Per coordinate, the log density of the way back over that of the way there."""
-        back = (step + self.drift * jnp.clip(new_gradient, -_STEEPEST, _STEEPEST)) / self.noise_scale
+        back = self.onward(step, new_gradient)
         return 0.5 * (normal * normal - back * back)
+
+    def onward(self, step: Vectors, new_gradient: Vectors) -> Vectors:
+        """Minus the noise that would step back. Taken as momentum, it is what the step's own noise has become."""
+        return (step + self.drift * jnp.clip(new_gradient, -_STEEPEST, _STEEPEST)) / self.noise_scale
 
 
 class Langevin(NamedTuple):
     """Steps with drift 1 − ρ and noise √(1 − ρ²): the Crank-Nicolson form, which a normal target always accepts."""
 
     first_step: float = 0.5
+    acceptance: float = _LANGEVIN_ACCEPTANCE
 
     def proposal(self, step: Floats, widening: Floats | float = 1.0) -> Proposal:
-        return Proposal(step, widening * np.sqrt(step * (2 - step)))
+        return Proposal(step, widening * (step * (2 - step)) ** 0.5)
 
     def adapted(self, step: Floats, accepted: Floats) -> Floats:
-        return np.clip(step * np.exp(2 * (accepted - _LANGEVIN_ACCEPTANCE)), 1e-3, LONGEST_DRIFT)
+        return np.clip(step * np.exp(2 * (accepted - self.acceptance)), 1e-3, LONGEST_DRIFT)
 
 
 class RandomWalk(NamedTuple):

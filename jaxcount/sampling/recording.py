@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 
 from jaxcount.model.arrays import Array, Key, matmul
 from jaxcount.model.density import Model, values_of
-from jaxcount.model.parts import Axes
+from jaxcount.model.parts import RESPONDENT, Axes
 from jaxcount.model.values import Draws, Parameters
 from jaxcount.model.variates import make_key
 from jaxcount.runtime.sweep_range import SweepRange
@@ -29,13 +29,13 @@ class ChunkSettings(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    log_degree: Float[Array, "*chains sweeps tracked"]
+    log_degree: Float[Array, "*chains sweeps tracked"]  # α, with what the spec has `beyond_alpha`
     packed: Float[Array, "*chains sweeps values"]  # all else in one row, since each output costs the loop a copy
     moments: tuple[Array, Array] | None  # sums of the change in α since the chunk began, and of its square
 
 
 def _packed_axes(model: Model) -> dict[str, Axes]:
-    return {name: axes for name, axes in model.spec.kept.items() if name != "log_degree"}
+    return {name: axes for name, axes in model.spec.kept.items() if RESPONDENT not in axes}
 
 
 def packed_width(model: Model) -> int:
@@ -45,7 +45,7 @@ def packed_width(model: Model) -> int:
 def _pack(model: Model, parameters: Parameters) -> Float[Array, "values"]:
     table, values = model.table, values_of(model, parameters)
     degree = jnp.where(table.real_respondent, jnp.exp(values.log_degree), 0)
-    log_mean = model.spec.predictor.log_mean(values, table.patterns.rows)
+    log_mean = model.spec.averaged.log_mean(values, table.patterns.rows)
     if len(log_mean) == 1:
         log_total = log_mean[0] + jnp.log(degree.sum())
     else:
@@ -62,6 +62,23 @@ def unpack(model: Model, packed: Float[Array, "chains sweeps values"]) -> Draws:
         draws[name] = np.asarray(packed)[..., start : start + math.prod(shape)].reshape(*packed.shape[:-1], *shape)
         start += math.prod(shape)
     return trimmed(model, Draws(draws))
+
+
+def snapshot(model: Model, states: Parameters) -> Float[Array, "chains respondents *width"]:
+    """Each respondent's α; or, in a model that keeps more of them, all that as columns."""
+    own = [states[name] for name in model.spec.of_respondents]
+    return own[0] if len(own) == 1 else np.dstack(own)
+
+
+def named_snapshots(model: Model, snapshots: Array, packed: Array) -> Draws:
+    """From chains × rows of `snapshot` and of the packed rest."""
+    names, draws = model.spec.of_respondents, unpack(model, packed)
+    shapes = [model.shape(model.spec.kept[name][1:]) for name in names]
+    columns = np.asarray(snapshots).reshape(*snapshots.shape[:3], -1)[:, :, : int(model.table.real_respondent.sum())]
+    pieces = np.split(columns, np.cumsum([math.prod(shape) for shape in shapes])[:-1], axis=3)
+    return draws | {
+        name: piece.reshape(*piece.shape[:3], *shape) for name, piece, shape in zip(names, pieces, shapes, strict=True)
+    }
 
 
 def trimmed(model: Model, draws: Draws) -> Draws:
@@ -91,9 +108,10 @@ def run_chunk(
         state, info = step(keys[index], state)
         parameters = parameters_of(state)
         kept, moments = parameters.log_degree, None
+        if model.spec.factors_in_degree:
+            kept += model.spec.beyond_alpha(values_of(model, parameters))
         if chunk.moments is not None:
-            moved = parameters.log_degree - origin
-            kept = parameters.log_degree[tracked]
+            moved, kept = kept - origin, kept[tracked]
             moments = chunk.moments[0] + moved, chunk.moments[1] + moved**2
         packed = _pack(model, parameters)
         chunk = Chunk(

@@ -55,6 +55,10 @@ class Sampler(Generic[Carry]):
         tracked = self.tracked if self.settings.streaming else self.tracked[:0]
         return self.placement.share((self.model, tracked), self.rows)
 
+    def most_sweeps(self) -> int:
+        """Unless the config says otherwise. Under factors each does ten times the work."""
+        return min(self.usual_max_sweeps, 16_000) if self.model.spec.factors else self.usual_max_sweeps
+
     def usual_warmup(self) -> int:
         raise NotImplementedError
 

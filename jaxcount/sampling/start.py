@@ -1,6 +1,7 @@
 """Where the chains begin: moment estimates, improved by a short optimisation, then spread out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -95,8 +96,10 @@ def find_start(model: Model, guess: Moments) -> Start:
     import optax
 
     start = _first_guess(model, guess)
-    if not model.spec.independent_cells:  # with latent effects at zero, the mode is no better a start
+    if model.spec.has_cell_effects:  # with latent effects at zero, the mode is no better a start
         return start
+    # A family's shared parameters are quickly found by the sampler, and slow to compile derivatives in.
+    model = replace(model, spec=replace(model.spec, family=model.family.holding_shared))
     first, columns = start.parameters, Columns(model, GROUP)
     diagonal = jnp.diagonal(start.group_precision, axis1=1, axis2=2)
     scales = columns.split(jnp.where(columns.free, jnp.minimum(3 * jax.lax.rsqrt(diagonal), 0.5), 0))

@@ -8,7 +8,10 @@ from jaxcount.model.values import Parameters
 
 
 class State(NamedTuple):
-    """Parameters, with each listed cell's log-likelihood and derivatives, so that a move evaluates the table once."""
+    """Parameters, with each listed cell's log-likelihood and derivatives, so that a move evaluates the table once.
+
+    It lacks the derivatives in a family's shared parameters.
+    """
 
     parameters: Parameters
     cells: Evaluated
@@ -19,4 +22,5 @@ def inputs_at(model: Model, parameters: Parameters) -> Inputs:
 
 
 def state_at(model: Model, parameters: Parameters) -> State:
-    return State(parameters, evaluate_cells(model.cell_family, model.table, inputs_at(model, parameters)))
+    family = model.cell_family.holding_shared
+    return State(parameters, evaluate_cells(family, model.table, inputs_at(model, parameters)))

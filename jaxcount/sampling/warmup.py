@@ -50,7 +50,7 @@ def windows(sweeps: int) -> list[int]:
 
 
 def _needs_noncentred(model: Model, curvature: Curvature, random_walk: bool, weak: float) -> bool:
-    if random_walk or not model.spec.independent_cells:
+    if random_walk or model.spec.has_cell_effects:
         return False
     return not model.spec.degrees.vary or curvature.share_seen(model) < weak
 

@@ -45,6 +45,7 @@ _TABLES = (
     "heaping",
     "segregation",
     "makeup",
+    "correlation",
 )
 
 
@@ -176,6 +177,7 @@ def load_run(folder: Path) -> SavedRun:
         "heaping": tables.get("heaping"),
         "segregation": tables.get("segregation"),
         "makeup": tables.get("makeup"),
+        "correlation": tables.get("correlation"),
         "survey": replace(survey, config=config.survey),
         "posterior": posterior,
         "config": config,

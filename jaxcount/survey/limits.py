@@ -6,6 +6,7 @@ FILE_BYTES = 2_000_000_000
 UNZIPPED_BYTES = 1_000_000_000  # of a spreadsheet or an R file
 RESPONDENTS = 5_000_000
 GROUPS = 1_000
+FACTOR_GROUPS = 100  # every draw of every pair's correlation is kept
 CELLS = 250_000_000
 DRAWN_CELLS = 1_000_000_000  # draws × cells, for ArviZ
 COLUMNS = 50_000

@@ -129,7 +129,7 @@ def run_together(problems: Sequence[Problem], fits: int) -> list[Run]:
             model = _model_for(problem, placement)
             with placement.active():
                 sampler = make_sampler(model, problem.survey.answers, config, placement, Stopwatch())
-            if isinstance(sampler, GibbsSampler) and not sampler.settings.streaming:
+            if isinstance(sampler, GibbsSampler) and not sampler.settings.streaming and not model.spec.factors:
                 alike[likeness(sampler)][place] = sampler
 
     runs: dict[int, Run] = {}

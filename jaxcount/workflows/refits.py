@@ -118,10 +118,13 @@ def refit_fold(training: Problem, whole: Problem, cells: np.ndarray, origin: Ori
     """`training` lacks the answers that `whole` has in these cells."""
     predictive = _Predictive(training, whole, cells)
     # Latent effects are too many to keep, so they are scored as the chains pass.
-    visit = None if training.spec.independent_cells else Visit(_SWEEPS_BETWEEN_STATES, predictive.visit)
+    between = _SWEEPS_BETWEEN_STATES if training.spec.has_cell_effects else 1
+    visit = None if training.spec.independent_cells else Visit(between, predictive.visit)
 
     def assess(samples: Samples) -> Assessment:
-        return convergence.assess_quantities(training.renormaliser.group_quantities(samples.draws))
+        """A score rests on all the correlations together, and need not wait for the slowest."""
+        quantities = training.renormaliser.group_quantities(samples.draws)
+        return convergence.assess_quantities(quantities.without("correlation"))
 
     run = _refit(training, origin, show, first_draws=_FOLD_DRAWS, assess=assess, visit=visit)
     return FoldRun(**vars(run), predictive=predictive)

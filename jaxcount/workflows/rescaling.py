@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jaxcount.analysis.facts import Facts
-from jaxcount.analysis.posterior.tree import held_out_of, pooled, raw_draws, renormalised
+from jaxcount.analysis.posterior.tree import held_out_of, pooled, raw_draws, renormalised, tracks_everyone
 from jaxcount.analysis.results import FitResults
 from jaxcount.analysis.sizes.estimates import estimate
 from jaxcount.analysis.sizes.plausibility import require_sound
@@ -40,7 +40,7 @@ def rescale(fit: AnyFit, settings: Mapping[str, object]) -> AnyFit:
     posterior = renormalised(fit.posterior, fit.survey, fit.problem.renormaliser, problem.renormaliser)
     respondents = fit.respondents.copy()
     columns = ["degree", "degree_low", "degree_high"]
-    if "thinned" in posterior.children:  # too few draws for quantiles, so each interval moves as a whole
+    if not tracks_everyone(posterior):  # too few draws for quantiles, so each interval moves as a whole
         new, old = (tree["thinned"]["degree"].to_numpy() for tree in (posterior, fit.posterior))
         shift = np.log(new / old).mean((0, 1))
         respondents[columns] = respondents[columns].mul(np.exp(shift), axis=0)

@@ -32,7 +32,7 @@ from jaxcount.model.terms.mixing import TRAITS, Mixing
 from jaxcount.model.values import Draws, Values
 from jaxcount.model.variates import make_key
 from jaxcount.problem.mixing_inputs import traits_of
-from jaxcount.problem.model_choice import family_for
+from jaxcount.problem.model_choice import factors_for, family_for, require_room_for_factors
 from jaxcount.problem.planted_profiles import planted_profiles
 from jaxcount.problem.recall import recalled
 from jaxcount.problem.scale import Scale
@@ -118,7 +118,7 @@ def _draw_counts(
     n, k = len(x), len(overdispersion)
     rows, blocks = min(rounded_up(n, 4, 64), _ROWS_AT_ONCE), []
     for start in range(0, n, rows):
-        values = Values(truth, log_degree=padded(truth.log_degree[start : start + rows], rows))
+        values = Values(truth) | {name: padded(truth[name][start : start + rows], rows) for name in spec.of_respondents}
         inputs = with_dtype((values, overdispersion, float(typical), padded(x[start : start + rows], rows)), np.float32)
         counts, values = call(
             _draw_block, (spec,), np.uint32(seed), np.int32(start), *inputs, quick_compile=n * k < 1e6
@@ -190,11 +190,17 @@ def _true_values(
         if parameter.simulated is not None:
             shape = [len(axis.labels) or k for axis in parameter.axes]
             truth |= {parameter.name: own_generator.uniform(*parameter.simulated, shape)}
+    if spec.factors is not None:
+        truth |= {
+            "loading": settings.factor_scale * own_generator.standard_normal((k, spec.factors.rank)),
+            "score": own_generator.standard_normal((n, spec.factors.rank)),
+        }
     if "correlation" in spec.kept:
         truth = truth.replace(correlation=_block_correlation(k, settings.correlation))
     degree = np.exp(log_degree)
     ties = degree @ np.broadcast_to(np.exp(spec.unmixed.log_mean(truth, x)), (n, k))
-    return truth.replace(log_degree=log_degree, level=np.log(shares * degree.sum() / ties)), shares
+    level = np.log(shares * degree.sum() / ties)
+    return truth.replace(log_degree=log_degree, level=level, sigma_degree=np.array(sigma_degree, float)), shares
 
 
 def _true_effects(truth: Draws, scaling: Scaling, design: DesignMatrix, groups: pd.Index) -> pd.DataFrame:
@@ -227,6 +233,9 @@ def simulate(config: Config) -> Simulation:
         survey = replace(survey, demography=given)
         spec = replace(spec, further_terms=(Mixing.of(whole.ages, whole.everyone, whole.members),))
         rows = np.hstack([rows, traits_of(survey, MixingConfig())])
+    factors = factors_for(config.model.factors if settings.factors is None else settings.factors, len(groups))
+    spec = replace(spec, further_terms=(*spec.further_terms, *factors))
+    require_room_for_factors(spec, n, len(groups), "simulate")
 
     reported = recalled(prevalence) if parts["recall"] else prevalence
     truth, shares = _true_values(spec, settings, design.x, reported, generator)
@@ -234,17 +243,18 @@ def simulate(config: Config) -> Simulation:
     counts, truth = _draw_counts(spec, truth, overdispersion, settings.median_degree, rows, seed)
 
     scaling = Scale.checked(groups, ScalingConfig()).scaling()
-    log_ties = truth.log_degree + log_ties_per_degree(scaling, spec.unmixed, truth, design.x)
-    by_group = spec.family.report(truth.replace(log_degree_mean=truth.mu_degree))
+    log_ties = truth.log_degree + spec.beyond_alpha(truth) + log_ties_per_degree(scaling, spec.unmixed, truth, design.x)
+    by_group = spec.report(truth.replace(log_degree_mean=truth.mu_degree))
     heaping = heaping_table(Draws(by_group).at(np.newaxis))
     true_groups = pd.DataFrame({"group": groups.index, "size": prevalence * population, "prevalence": prevalence})
     correlation = None
-    if "correlation" in truth:
-        correlation = pd.DataFrame(truth.correlation, groups.index, groups.index.rename(None)).reset_index()
+    if "correlation" in by_group:
+        correlation = pd.DataFrame(by_group["correlation"], groups.index, groups.index.rename(None)).reset_index()
     model: dict[str, object] = {key: value for key, value in chosen.items() if value}
     if with_effects:
         model |= {"degree_covariates": with_effects, "group_covariates": with_effects}
     model |= {key: True for key in ("mixing", "recall") if parts[key]}
+    model |= {"factors": spec.factors.rank} if spec.factors else {}
     return Simulation(
         survey=replace(survey, answers=_recorded(counts, settings, generator)),
         groups=true_groups.assign(**{name: by_group[name] for name in spec.family.reported_by_group}),

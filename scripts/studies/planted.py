@@ -1,6 +1,6 @@
-"""How often the 95% intervals hold planted chances of rounding, and the make-ups and degrees under planted mixing.
+"""How often the 95% intervals hold what was planted: chances of rounding, make-ups, correlations and degrees.
 
-python scripts/studies/planted.py heaping|mixing [SURVEYS]
+python scripts/studies/planted.py heaping|mixing|factors [SURVEYS]
 """
 
 import sys
@@ -14,15 +14,27 @@ part, count = sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 40
 settings = {"respondents": 600, "groups": 16, "hidden": 6, "prevalence": (0.002, 0.02), "overdispersion": (1.1, 3)}
 if part == "heaping":
     settings = {"respondents": 250, "groups": 8, "prevalence": (0.01, 0.08)}
+planted, asked = {part: True}, {}
+if part == "factors":  # two are planted, and `auto` fits three
+    settings = {"respondents": 250, "groups": 10, "prevalence": (0.003, 0.02), "overdispersion": (1.1, 3)}
+    planted, asked = {"factors": 2}, {"factors": "auto"}
 rows = []
 for seed in range(count):
-    made = jc.simulate(**settings, **{part: True}, seed=seed)
-    fit = jc.fit(made.survey, **made.model, progress=False)
-    if part == "heaping":
+    made = jc.simulate(**settings, **planted, seed=seed)
+    fit = jc.fit(made.survey, **made.model | asked, progress=False)
+    degrees = fit.respondents.rename(columns={"degree_low": "low", "degree_high": "high"})
+    if part == "factors":
+        truth = made.correlation.melt("group", var_name="other", value_name="truth")
+        ends = {name: fit.groups[f"overdispersion_{name}"] for name in ("low", "high")}
+        tables = {
+            "correlation": fit.correlation.merge(truth),
+            "degree": degrees.assign(truth=made.respondents.degree),
+            "overdispersion": pd.DataFrame(ends).assign(truth=made.groups.overdispersion),
+        }
+    elif part == "heaping":
         tables = {"rounding": fit.heaping.assign(truth=made.heaping.probability)}
     else:
         truth = made.makeup.rename(columns={"share": "truth"})
-        degrees = fit.respondents.rename(columns={"degree_low": "low", "degree_high": "high"})
         mean = {name: [fit.facts["mean_degree"][name]] for name in ("low", "high")}
         tables = {
             "make-up": fit.makeup.merge(truth),

@@ -14,7 +14,7 @@ from jaxcount.model.predictor import Term, expected_log_degree
 from jaxcount.model.priors import STANDARD_NORMAL
 from jaxcount.model.values import Draws
 from jaxcount.sampling import gibbs, nuts
-from tests.model.factors import Factors
+from tests.model.tastes import Tastes
 
 ANSWERS = core.Answers.from_counts(np.arange(8).reshape(4, 2) % 3)
 COVARIATES = {"covariates": np.array([[-1.5], [0.5], [0.25], [0.75]]), "group_terms": np.ones((2, 1), bool)}
@@ -24,7 +24,7 @@ def test_the_mean_is_the_sum_of_the_terms_for_any_leading_axes():
     generator, x = np.random.default_rng(0), COVARIATES["covariates"]
     shapes = {"level": (2,), "group_effect": (2, 1), "score": (4, 3), "loading": (2, 3)}
     draws = Draws({name: generator.normal(size=(5, 6, *shape)) for name, shape in shapes.items()})
-    predictor = core.build_model(ANSWERS, terms=[Factors(3)], **COVARIATES).spec.predictor
+    predictor = core.build_model(ANSWERS, terms=[Tastes(3)], **COVARIATES).spec.predictor
     one = draws.at((4, 1))
     expected = one.level + x @ one.group_effect.T + one.score @ one.loading.T
     np.testing.assert_allclose(predictor.log_mean(draws, x)[4, 1], expected)

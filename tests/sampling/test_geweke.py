@@ -18,11 +18,12 @@ from jaxcount.model.families.base import DispersionPrior
 from jaxcount.model.parts import GROUP, RESPONDENT
 from jaxcount.model.predictive import cells_at
 from jaxcount.model.terms.degrees import regression
+from jaxcount.model.terms.factors import Factors
 from jaxcount.model.terms.mixing import Mixing
 from jaxcount.model.variates import make_key
 from jaxcount.sampling import start, warmup
 from jaxcount.sampling.columns import Columns
-from tests.model.factors import Factors
+from tests.model.tastes import Tastes
 
 CHAINS, SWEEPS, N, K = 3000, 16, 6, 4
 PRIORS = core.Priors(
@@ -40,6 +41,8 @@ PRIORS = core.Priors(
     cell_sd_scale=0.5,
     zero_inflation_a=2,
     zero_inflation_b=4,
+    factor_scale_median=0.5,
+    factor_scale_log_sd=0.4,
     barrier_a=2,
     barrier_b=100,
     mu_degree_mean=5,
@@ -109,6 +112,9 @@ def largest_z(family, options=core.Options(), ranges=False, priors=PRIORS, **cho
     learned = adaptation.blocks
     if "hamiltonian" in learned:
         learned["hamiltonian"] = learned["hamiltonian"]._replace(step=np.array(0.3))
+    elif "factor_rounds" in learned:
+        rounds, shear = learned["factor_rounds"], np.linspace(-0.3, 0.8, K) * model.free("log_rate")
+        learned["factor_rounds"] = rounds._replace(groups=rounds.groups._replace(shear=shear))
     elif not options.random_walk:
         learned["groups"] = learned["groups"]._replace(shear=np.linspace(-0.3, 0.8, K) * model.free("log_rate"))
     tuning = warmup.tuning_for(adaptation._replace(curvature=adaptation.curvature._replace(sigma_degree=0.5)), model)
@@ -126,6 +132,8 @@ def largest_z(family, options=core.Options(), ranges=False, priors=PRIORS, **cho
         """Every coordinate that is estimated, for two of the respondents, and what links them."""
         values = values_of(model, p)
         parts = [p.log_degree[:2], values.get("correlation")]
+        if "loading" in p:
+            parts += [p.loading @ p.loading.T, p.score[:2] @ p.loading.T, p.score.T @ p.score, p.score.sum(0)]
         parts.append(
             ((p.log_degree - regression(model, p)) / jnp.exp(p.log_sigma_degree) * model.free("log_degree"))[:2]
         )
@@ -177,7 +185,10 @@ CASES = {
     "zero inflation with latent effects": (ZeroInflated(core.FAMILIES["correlated"]), {}),
     "heaping": (Heaped(core.FAMILIES["negative_binomial"], (True, False, True, True)), {"ranges": True, **LARGE}),
     "mixing": ("negative_binomial", {**MIXING, **COVARIATES}),
-    "a vector for each respondent": ("negative_binomial", {"terms": [Factors(2)], "ranges": True}),
+    "factors": ("negative_binomial", {"terms": [Factors(2)], **COVARIATES}),
+    "factors with mixing": ("poisson", MIXING | {"terms": [*MIXING["terms"], Factors(1)]}),
+    "factors with equal degrees": ("erdos_renyi", {"terms": [Factors(1)], "options": core.Options(noncentred=True)}),
+    "a vector for each respondent": ("negative_binomial", {"terms": [Tastes(2)], "ranges": True}),
 }
 
 

@@ -33,6 +33,9 @@ def convergence_advice(problem: Problem, facts: Facts) -> Advice:
     if lengths:
         settings: dict[str, object] = {f"sampler.{key}": None for key in lengths}
         return Advice("converged", finding, "Let the sampler choose how long to run.", settings, serious=True)
+    if (factors := problem.spec.factors) is not None and factors.rank > 1:
+        remedy = "Try one factor fewer: a weak one can waver between the groups that it might fit."
+        return Advice("converged", finding, remedy, {"model.factors": factors.rank - 1}, serious=True)
     settings = {
         # It may have been a refit that met the cap.
         "sampler.max_sweeps": min(4 * max(facts["sweeps"], GibbsSampler.usual_max_sweeps), _LONGEST_RUN),

@@ -42,6 +42,8 @@ class AnswerChecker:
         self.problem, self.answers, self.integrator = problem, problem.survey.answers, Integrator(problem, draws)
         # Group parameters rest on all respondents, so their uncertainty matters little beside α's.
         typical = draws.without("log_degree").map(lambda values: np.median(values, axis=0))
+        if problem.spec.factors is not None:  # a median of scores means nothing, and one draw keeps p-values uniform
+            typical = draws.at(-1)
         self.typical = typical.replace(log_degree=np.zeros(len(self.answers.low), np.float32))
         self.rates = problem.cells(self.typical)
 

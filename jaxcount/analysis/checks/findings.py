@@ -15,6 +15,7 @@ from jaxcount.analysis.sizes.scaleup import classical_shares
 from jaxcount.analysis.sizes.trust import hidden_rows, leans_on_few, strongest_pulls, top_respondents_pull
 from jaxcount.common.privacy import inner_range
 from jaxcount.config.loading import as_tree
+from jaxcount.config.schema import MOST_FACTORS
 from jaxcount.errors import counted, in_words
 from jaxcount.problem.problem import Problem
 from jaxcount.survey.groups import group_position
@@ -257,6 +258,13 @@ def _correlation(evidence: Evidence) -> Advice | None:
         f"{counted(correlated, 'group')} are correlated with another in who knows them, beyond what the model "
         "explains. That bears on single respondents' degrees more than on sizes."
     )
-    if not evidence.problem.spec.independent_cells:
+    spec = evidence.problem.spec
+    if spec.has_cell_effects:
         return Advice("correlation", finding, "No other family does better here.", command="")
-    return Advice("correlation", finding, "Model the correlations, which is slow.", {"model.family": "correlated"})
+    if spec.factors is None:
+        return Advice("correlation", finding, "Model that with latent factors.", {"model.factors": "auto"})
+    more = min(spec.factors.rank + 2, len(evidence.groups) // 2, MOST_FACTORS)
+    if more <= spec.factors.rank:
+        settings = {"model.family": "correlated", "model.factors": None}
+        return Advice("correlation", finding, "Give every pair a correlation of its own, which is slow.", {**settings})
+    return Advice("correlation", finding, "Allow more factors, which take longer to converge.", {"model.factors": more})

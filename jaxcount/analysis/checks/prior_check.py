@@ -29,7 +29,7 @@ def check_prior(problem: Problem, draws: Draws) -> pd.DataFrame:
     rows = evenly_spaced(len(survey.ids), _RESPONDENTS)
     few = replace(survey, ids=survey.ids[rows], answers=survey.answers.rows(rows))
     small = Problem(few, problem.config, replace(problem.design, x=problem.design.x[rows]), problem.traits[rows])
-    draws = draws.replace(log_degree=draws.log_degree[:, rows])
+    draws = problem.spec.among(draws, rows)
     points, x, coarsening, model = replication_inputs(small, draws, _REPLICATES, prior=True)
     again = call(
         replicate_tables, (problem.family, _broad_statistics, False), np.uint32(0), points, x, coarsening, model

@@ -180,8 +180,7 @@ def check_table(problem: Problem, draws: Draws) -> TableChecks:
     count = max(len(draws.level) // _BATCH, 1) * _BATCH
 
     def batch(start: int) -> tuple[np.ndarray, Point]:
-        own = batch_of(draws, start, _BATCH)
-        own = own.replace(log_degree=own.log_degree[:, rows])
+        own = problem.spec.among(batch_of(draws, start, _BATCH), rows)
         return np.array(start, np.int32), points_of(problem.spec, own, (height, width))
 
     compiled = program(_compare, (problem.family, FEWEST_RESPONDENTS), *batch(0), *shared)

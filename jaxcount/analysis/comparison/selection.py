@@ -75,8 +75,9 @@ def preselect(original: Problem, draws: Draws, candidates: DesignMatrix, log_tot
         filled = completed(original.family, answers, original.cells(draws.at(index)), generator)
         total += (np.log1p(filled.sum(1)) if log_total else filled.sum(1)) / len(versions)
         root += np.sqrt(filled) / len(versions)
+    each = map(draws.at, range(count))
     means = np.exp(original.spec.unmixed.log_mean(draws, original.design.x)[:, 0])  # the same for everyone
-    expected = np.exp(draws.log_degree).T @ means / count
+    expected = np.exp([draw.log_degree + original.spec.beyond_alpha(draw) for draw in each]).T @ means / count
     residual, decisions = root - np.sqrt(expected), []
     for group in range(DEGREE, answers.low.shape[1]):
         rows = slice(None) if group == DEGREE else answers.answered[:, group]

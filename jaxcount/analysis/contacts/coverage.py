@@ -78,9 +78,7 @@ def corrected(problem: Problem, populations: list[Networks], raw: Draws, degrees
     members, spec = problem.scale.members, problem.spec
     ratios = []
     for draw in map(raw.at, np.linspace(0, len(raw.level) - 1, 50).astype(int)):
-        mixed, unmixed = (
-            np.exp(own.log_mean(draw, kinds))[:, members].sum(1) for own in (spec.predictor, spec.unmixed)
-        )
+        mixed, unmixed = (np.exp(own.log_mean(draw, kinds))[:, members].sum(1) for own in (spec.averaged, spec.unmixed))
         ratios.append(mixed / unmixed)
     by_draw, degree, found = np.array(ratios), degrees.mean(0), []
     for networks in populations:

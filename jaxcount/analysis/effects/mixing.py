@@ -35,7 +35,8 @@ def mixing_table(survey: Survey, renormaliser: Renormaliser, draws: Draws) -> pd
             continue
         slot, found = (codes + 1) * len(rows) + back, []
         for draw in map(draws.at, range(len(draws.level))):
-            degree = np.bincount(slot, np.exp(draw.log_degree), (len(levels) + 1) * len(rows)).reshape(-1, len(rows))
+            each = np.exp(draw.log_degree + renormaliser.spec.beyond_alpha(draw))
+            degree = np.bincount(slot, each, (len(levels) + 1) * len(rows)).reshape(-1, len(rows))
             ties = degree[shown + 1] @ np.exp(renormaliser.spec.unmixed.log_mean(draw, rows))
             network = ties[:, renormaliser.scaling.members].sum(1, keepdims=True)
             found.append(np.broadcast_arrays(ties[:, groups] / ties[:, groups].sum(0), network / network.sum()))

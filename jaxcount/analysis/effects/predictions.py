@@ -21,7 +21,7 @@ def log_means(renormaliser: Renormaliser, draws: Draws, x: np.ndarray, mixed: bo
     predictor = renormaliser.spec.unmixed
     log_degree = expected_log_degree(draws, x) + draws.sigma_degree[:, None] ** 2 / 2  # of the mean
     network = log_degree + log_ties_per_degree(renormaliser.scaling, predictor, draws, x)
-    counts = log_degree[..., None] + (renormaliser.spec.predictor if mixed else predictor).log_mean(draws, x)
+    counts = log_degree[..., None] + (renormaliser.spec.averaged if mixed else predictor).log_mean(draws, x)
     return np.concatenate([network[..., None], counts], axis=-1)
 
 

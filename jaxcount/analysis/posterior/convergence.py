@@ -60,9 +60,9 @@ def respondents_table(survey: Survey, renormaliser: Renormaliser, samples: Sampl
         # Only moments were kept, so take each log degree as normal.
         mean, variance = samples.moments
         centre, spread = mean.mean(0), variance.mean(0) + mean.var(0)
-        everyone = np.arange(len(centre))
+        everyone, rest = np.arange(len(centre)), samples.snapshots.without("score")
         for part in batches(len(centre), samples.snapshots.sigma_degree.size):
-            centre[part] += renormaliser.respondent_offset(samples.snapshots, everyone[part]).mean((0, 1))
+            centre[part] += renormaliser.respondent_offset(rest, everyone[part]).mean((0, 1))
         median, low, high = (np.exp(centre + z * np.sqrt(np.maximum(spread, 0))) for z in (0, -1.96, 1.96))
         median[samples.tracked], low[samples.tracked], high[samples.tracked] = summary.median, summary.low, summary.high
     return pd.DataFrame({"id": survey.ids, "degree": median, "degree_low": low, "degree_high": high})

@@ -102,9 +102,16 @@ def labels_of(tree: xr.DataTree, name: str, columns: list[str]) -> list[str]:
     return labels
 
 
+def tracks_everyone(tree: xr.DataTree) -> bool:
+    """Whether every draw of every degree is kept."""
+    return (
+        "thinned" not in tree.children or tree["thinned"].sizes["respondent"] == tree["posterior"].sizes["respondent"]
+    )
+
+
 def degree_draws(tree: xr.DataTree, most: int) -> np.ndarray:
     """Evenly spaced draws × respondents."""
-    degree = tree["thinned" if "thinned" in tree.children else "posterior"]["degree"].to_numpy()
+    degree = tree["posterior" if tracks_everyone(tree) else "thinned"]["degree"].to_numpy()
     chains, length = degree.shape[:2]
     return degree[np.divmod(np.linspace(0, chains * length - 1, min(most, chains * length)).astype(int), length)]
 

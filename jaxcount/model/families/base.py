@@ -142,6 +142,11 @@ class Family(Part):
         """Of those that `own_values` takes from a shared parameter."""
         return ()
 
+    @property
+    def holding_shared(self) -> "Family":
+        """The same law with no `shared_names`, for the many evaluations that need no derivatives in them."""
+        return self
+
     def true_range(self, low: ByCell, high: ByCell) -> tuple[ByCell, ByCell]:
         """The least and the most people that a respondent with this answer can know."""
         return low, high

@@ -1,7 +1,7 @@
 """Heaping: a respondent may round the true count to the nearest 5, 10, 50 or 100, halves up."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -106,9 +106,17 @@ class Heaped(Wrapper):
     """The base family is the law of the true count. The chances of rounding are the same in every group."""
 
     groups: tuple[bool, ...] | None = None  # in which answers are rounded; by default all
+    held: bool = False  # no derivatives in the chances are wanted
 
     added = (_CHANCES,)
-    shared_names = _RULE.labels
+
+    @property
+    def shared_names(self) -> tuple[str, ...]:
+        return () if self.held else _RULE.labels
+
+    @property
+    def holding_shared(self) -> "Heaped":
+        return replace(self, held=True)
 
     @property
     def name(self) -> str:
@@ -127,6 +135,10 @@ class Heaped(Wrapper):
 
     def log_per_count(self, dispersion: ByCell) -> ByCell:
         return self.base.log_per_count(dispersion)
+
+    def overdispersion(self, cell: Cell) -> ByCell:
+        """Of the true counts."""
+        return self.base.overdispersion(cell)
 
     def own_values(self, values: Values | Draws) -> dict[str, Array]:
         own = self.base.own_values(values)
@@ -172,7 +184,7 @@ class Heaped(Wrapper):
             true = jax.tree.map(materialised, differentiated(log_prob, cell, self.base.inputs, loops=False))
             chance, by_rule = _chance_within(low, top, count, cell.own)
             value = jnp.where((chance > 0) & (count <= last), true.value + jnp.log(chance), -jnp.inf)
-            return true._replace(value=value, by_own=true.by_own | by_rule)
+            return true._replace(value=value, by_own=true.by_own | {name: by_rule[name] for name in self.shared_names})
 
         if kind in ("zero", "unrounded"):
             return term("zero" if kind == "zero" else "exact", low, low)
@@ -225,9 +237,9 @@ def _stacked(evaluated: CellLikelihood) -> Stack:
 
 def _summed(total: Stack, terms: Stack) -> Stack:
     """With the probabilities along the second axis of `terms` added. One of 0 may have any derivative."""
-    each = [total, *jnp.unstack(terms, axis=1)]
-    top = materialised(reduce(jnp.maximum, [own[0] for own in each]))
-    weights = materialised(jnp.stack([jnp.where(own[0] > -jnp.inf, jnp.exp(own[0] - top), 0) for own in each]))
-    whole = sum_nodes(weights)
-    weighted = [jnp.where(weight > 0, weight * own, 0) for weight, own in zip(weights, each, strict=True)]
-    return (reduce(jnp.add, weighted) / jnp.maximum(whole, 1)).at[0].set(top + jnp.log(whole))
+    each = materialised(jnp.concatenate([total[None], terms.swapaxes(0, 1)]))
+    top = materialised(reduce(jnp.maximum, jnp.unstack(each[:, 0])))
+    weights = materialised(jnp.where(each[:, :1] > -jnp.inf, jnp.exp(each[:, :1] - top), 0))
+    whole = sum_nodes(weights[:, 0])
+    weighted = sum_nodes(jnp.where(weights > 0, weights * each, 0))
+    return jnp.divide(weighted, jnp.maximum(whole, 1)).at[0].set(top + jnp.log(whole))

@@ -5,10 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 
-from jaxcount.errors import InputError
 from jaxcount.report.figures import canvas
 from jaxcount.report.figures.canvas import Margins
-from jaxcount.report.figures.heat_map import heat_map
 from jaxcount.report.figures.point_names import name_points
 from jaxcount.report.figures.style import BLUE, COLOURS, GREY, label
 
@@ -49,13 +47,3 @@ def overdispersion_change(without: "FitResults", with_covariates: "FitResults") 
     name_points(axes, before, after, without.groups.label[furthest])
     axes.set(xlabel="Overdispersion without covariates", ylabel="With covariates")
     return figure
-
-
-def correlation(fit: "FitResults") -> Figure:
-    """The correlated family's matrix. A dot marks a 95% interval that excludes 0."""
-    if "correlation" not in fit.posterior["posterior"]:
-        raise InputError("Only model.family: correlated has a correlation matrix.")
-    low, middle, high = np.quantile(fit.posterior["posterior"]["correlation"], (0.025, 0.5, 0.975), axis=(0, 1))
-    apart = ~np.eye(len(middle), dtype=bool)
-    values, marks = np.where(apart, middle, np.nan), (low * high > 0) & apart
-    return heat_map(values, marks, fit.groups.label.tolist(), None, 1, ["−1", "0", "1"])

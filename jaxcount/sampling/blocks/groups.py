@@ -5,7 +5,7 @@ in the dispersion's own coordinate. A shear keeps volumes, so it needs no Jacobi
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -66,16 +66,19 @@ class GroupInfo(NamedTuple):
 class Groups(UnitBlock[GroupSteps, GroupTuning, GroupInfo]):
     """Each has a vector: its log rate, its family's parameters, and whatever the terms declare by group."""
 
+    rule: StepRule = Langevin()
+    widening: float = _WIDENING
     name = "groups"
     axis = GROUP
-    rule: ClassVar[StepRule] = Langevin()
 
     def step(self, noise: Noise, state: State, model: Model, tuning: GroupTuning) -> tuple[State, GroupInfo]:
-        root, changing = tuning.root, changing_precision(model, state.parameters)
-        if changing is not None:
-            precision = tuning.precision + changing[:, :, None] * jnp.eye(changing.shape[1])
-            root = covariance_root(precision, Columns(model, GROUP).free)
-        return move_groups(noise, state, model, tuning, root)
+        return move_groups(noise, state, model, tuning, self.root(state, model, tuning))[:2]
+
+    def root(self, state: State, model: Model, tuning: GroupTuning) -> Squares:
+        if (changing := changing_precision(model, state.parameters)) is None:
+            return tuning.root
+        precision = tuning.precision + changing[:, :, None] * jnp.eye(changing.shape[1])
+        return covariance_root(precision, Columns(model, GROUP).free)
 
     def no_info(self, model: Model) -> GroupInfo:
         k, width = Columns(model, GROUP).shape
@@ -94,6 +97,9 @@ class Groups(UnitBlock[GroupSteps, GroupTuning, GroupInfo]):
             curvature.groups, info.gradient_by_step, info.step_by_step, np.asarray(columns.free), learned.step
         )
         precision, shear = self.learn_shear(precision, learned.shear, info, columns)
+        for parameter in model.spec.parameters:
+            if parameter.rotates:
+                precision = _alike_in_every_direction(precision, columns.slices[parameter.coordinate])
         return GroupSteps(self.rule.adapted(learned.step, info.accepted), shear), curvature._replace(groups=precision)
 
     def learn_shear(
@@ -113,9 +119,16 @@ class Groups(UnitBlock[GroupSteps, GroupTuning, GroupInfo]):
 
     def tuning(self, learned: GroupSteps, model: Model, curvature: Curvature) -> GroupTuning:
         free = np.asarray(Columns(model, GROUP).free)
-        widening = 1 + _WIDENING / np.maximum(free.sum(1, keepdims=True), 2)
+        widening = 1 + self.widening / np.maximum(free.sum(1, keepdims=True), 2)
         proposal = self.rule.proposal(learned.step[:, None], widening)
         return GroupTuning(curvature.groups, covariance_root(curvature.groups, free), learned.shear, proposal)
+
+
+def _alike_in_every_direction(precision: np.ndarray, among: slice) -> np.ndarray:
+    own = np.zeros(precision.shape[-1], bool)
+    own[among] = True
+    average = np.diagonal(precision, axis1=1, axis2=2)[:, own].mean(1)
+    return np.where(own | own[:, None], average[:, None, None] * np.eye(len(own)), precision)
 
 
 def changing_precision(model: Model, parameters: Parameters) -> Matrix | None:
@@ -125,7 +138,8 @@ def changing_precision(model: Model, parameters: Parameters) -> Matrix | None:
 
 def move_groups(
     noise: Noise, state: State, model: Model, tuning: GroupTuning, root: Squares
-) -> tuple[State, GroupInfo]:
+) -> tuple[State, GroupInfo, Matrix]:
+    """Also gives the momentum with which a further step could go on."""
     table, columns, old = model.table, Columns(model, GROUP), state.parameters
     position, normal = columns.join(old), jnp.where(columns.free, noise.normal, 0)
     inputs, prior, gradient = _evaluate(model, columns, state, tuning.shear)
@@ -156,7 +170,8 @@ def move_groups(
         jnp.where(accepted, growth * columns.split(offset).get(_DISPERSION, 0), 0),
         accepted.astype(moved.dtype),
     )
-    return State(old | columns.split(kept), cells), info
+    onward = jnp.where(accepted[:, None], tuning.proposal.onward(step, whiten(root, new_gradient)), -normal)
+    return State(old | columns.split(kept), cells), info, onward
 
 
 def _evaluate(model: Model, columns: Columns, state: State, shear: ByGroup) -> tuple[Inputs, ByGroup, Matrix]:

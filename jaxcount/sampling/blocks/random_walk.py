@@ -16,7 +16,7 @@ from jaxcount.sampling.blocks.groups import GroupInfo, Groups, GroupTuning, chan
 from jaxcount.sampling.blocks.joint import JointTuning
 from jaxcount.sampling.blocks.noncentred import EFFECTS, Noncentred, move_noncentred
 from jaxcount.sampling.columns import Columns
-from jaxcount.sampling.metropolis import Noise, NoiseShape, RandomWalk
+from jaxcount.sampling.metropolis import Noise, NoiseShape, RandomWalk, StepRule
 from jaxcount.sampling.state import State
 
 Column = Int[Array, ""]
@@ -24,7 +24,7 @@ Column = Int[Array, ""]
 
 @dataclass(frozen=True)
 class WalkingGroups(Groups):
-    rule = RandomWalk()
+    rule: StepRule = RandomWalk()
 
     def noise_shape(self, model: Model) -> NoiseShape:
         shape = Columns(model, GROUP).shape
@@ -37,7 +37,7 @@ class WalkingGroups(Groups):
 
         def walk(state: State, column: Column) -> tuple[State, GroupInfo]:
             own = Noise(noise.normal, noise.log_uniform[:, column])
-            state, info = move_groups(own, state, model, tuning, root * (jnp.arange(columns.width) == column))
+            state, info, _ = move_groups(own, state, model, tuning, root * (jnp.arange(columns.width) == column))
             share = jnp.take(columns.free, column, axis=1) / jnp.maximum(columns.free.sum(1), 1)
             return state, info._replace(accepted=info.accepted * share)
 

@@ -14,6 +14,7 @@ from jaxcount.model.arrays import Array, Scalar
 from jaxcount.model.density import Model, values_of
 from jaxcount.model.priors import log_half_t, log_scaled_inverse_chi
 from jaxcount.model.terms.degrees import regression
+from jaxcount.model.variates import gamma_over_normal
 from jaxcount.sampling.blocks.base import Block, Curvature
 from jaxcount.sampling.metropolis import Noise, NoiseShape, accepts
 from jaxcount.sampling.state import State
@@ -65,9 +66,8 @@ class Scales(Block[None, Scalar, None]):
         def log_weight(excess: Three) -> Three:  # the root is 1 + excess
             log_root = jnp.log1p(excess)
             log_sigma = log_centre - 1.5 * log_root
-            gamma_over_normal = d * (3 * log_root - excess * (3 + excess * (excess - 1.5)))
             unmatched = (1.5 * count - 3 * d - 1) * log_root + 0.5 * extra_squares * jnp.exp(-2 * log_sigma)
-            return gamma_over_normal + unmatched + log_prior(log_sigma)
+            return gamma_over_normal(d, excess) + unmatched + log_prior(log_sigma)
 
         before = jnp.stack([old.log_sigma_degree, old.log_sigma_level, old.log_sigma_effect])
         correlation = jnp.stack([tuning, 0.0, 0.0])

@@ -1,4 +1,4 @@
-"""The few numbers on which every answer depends, such as the chances of rounding: one Langevin step for them all."""
+"""The few numbers on which every answer depends, such as the chances of rounding: Langevin steps for them all."""
 
 import math
 from dataclasses import dataclass
@@ -10,16 +10,15 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxcount.model import likelihood
-from jaxcount.model.arrays import Array, Scalar, matmul
+from jaxcount.model.arrays import Array, Mask, Scalar, matmul
 from jaxcount.model.density import Model, inputs_of, log_prior_change, values_of
-from jaxcount.model.likelihood import Inputs
+from jaxcount.model.likelihood import Evaluated, Inputs
 from jaxcount.model.values import Parameters
 from jaxcount.sampling.blocks.base import Block, Curvature
 from jaxcount.sampling.metropolis import (
     Langevin,
     Noise,
     NoiseShape,
-    Proposal,
     accepts,
     choose,
     covariance_root,
@@ -28,11 +27,12 @@ from jaxcount.sampling.metropolis import (
     whiten,
 )
 from jaxcount.sampling.start import Start
-from jaxcount.sampling.state import State, inputs_at, state_at
+from jaxcount.sampling.state import State, inputs_at
 
 Vector = Float[Array, "shared"]
 Square = Float[Array, "shared shared"]
-_RULE = Langevin()
+_RULE = Langevin(acceptance=0.7)
+_SHORT = 0.3  # this share of steps are this much shorter, since long ones are all rejected in a long tail
 
 
 class SharedSteps(NamedTuple):
@@ -42,7 +42,7 @@ class SharedSteps(NamedTuple):
 
 class SharedTuning(NamedTuple):
     root: Square  # of the inverse of the precision
-    proposal: Proposal
+    step: Scalar
 
 
 class SharedInfo(NamedTuple):
@@ -53,8 +53,17 @@ class SharedInfo(NamedTuple):
     accepted: Scalar
 
 
+class _Visit(NamedTuple):
+    offset: Vector
+    state: State
+    inputs: Inputs
+    prior_change: Scalar
+    gradient: Vector  # of the whole log-density
+
+
 @dataclass(frozen=True)
 class Shared(Block[SharedSteps, SharedTuning, SharedInfo]):
+    steps: int = 1
     name = "shared"
     extra_warmup = 100
 
@@ -62,23 +71,34 @@ class Shared(Block[SharedSteps, SharedTuning, SharedInfo]):
         return {parameter.name for parameter in model.spec.shared}
 
     def noise_shape(self, model: Model) -> NoiseShape:
-        return NoiseShape((sum(_sizes(model)),), ())
+        """A row for each turn. The first uniform value decides, and the second picks the length of the step."""
+        turns = self.steps + bool(model.cell_family.shared_names)
+        return NoiseShape((turns, sum(_sizes(model))), (turns, 2))
 
     def step(self, noise: Noise, state: State, model: Model, tuning: SharedTuning) -> tuple[State, SharedInfo]:
-        old, root = state.parameters, tuning.root
-        inputs, _, gradient = _evaluate(model, old, jnp.zeros_like(noise.normal), state)
-        step = tuning.proposal.step(whiten(root, gradient), noise.normal)
-        offset = unwhiten(root, step)
-        tried = state_at(model, _moved(model, old, offset))
-        new_inputs, log_ratio, new_gradient = _evaluate(model, old, offset, tried)
-        log_ratio += likelihood.total_change(
-            model.cell_family, model.table, inputs, new_inputs, state.cells, tried.cells
-        )
-        log_ratio += tuning.proposal.log_ratio(step, noise.normal, whiten(root, new_gradient)).sum()
-        accepted = accepts(log_ratio, noise)
-        moved, fall = jnp.where(accepted, offset, 0), jnp.where(accepted, gradient - new_gradient, 0)
-        info = SharedInfo(jnp.outer(fall, moved), jnp.outer(moved, moved), accepted.astype(moved.dtype))
-        return choose(accepted, tried, state), info
+        origin, root = state.parameters, tuning.root
+
+        def turn(before: _Visit, inputs: tuple[Noise, Mask]) -> tuple[_Visit, SharedInfo]:
+            (normal, (deciding, choosing)), in_place = inputs
+            proposal = _RULE.proposal(tuning.step * jnp.where(choosing < math.log(_SHORT), _SHORT, 1))
+            step = jnp.where(in_place, 0, proposal.step(whiten(root, before.gradient), normal))
+            after = _evaluate(model, origin, before.offset + unwhiten(root, step), None)
+            log_ratio = likelihood.total_change(
+                model.cell_family, model.table, before.inputs, after.inputs, before.state.cells, after.state.cells
+            )
+            log_ratio += after.prior_change - before.prior_change
+            log_ratio += proposal.log_ratio(step, normal, whiten(root, after.gradient)).sum()
+            accepted = accepts(log_ratio, Noise(normal, deciding)) & ~in_place
+            moved = jnp.where(accepted, after.offset - before.offset, 0)
+            fall = jnp.where(accepted, before.gradient - after.gradient, 0)
+            info = SharedInfo(jnp.outer(fall, moved), jnp.outer(moved, moved), accepted.astype(moved.dtype))
+            return choose(accepted | in_place, after, before), info
+
+        # The state lacks a family's own derivatives, so a first turn finds them in place. A loop compiles that once.
+        in_place = np.arange(len(noise.normal)) < len(noise.normal) - self.steps
+        first = _evaluate(model, origin, jnp.zeros_like(noise.normal[0]), state.cells)
+        last, infos = jax.lax.scan(turn, first, (noise, in_place))
+        return last.state, jax.tree.map(lambda each: each.sum(0) / self.steps, infos)
 
     def no_info(self, model: Model) -> SharedInfo:
         square = jnp.zeros((sum(_sizes(model)),) * 2, model.dtype)
@@ -98,7 +118,7 @@ class Shared(Block[SharedSteps, SharedTuning, SharedInfo]):
 
     def tuning(self, learned: SharedSteps, model: Model, curvature: Curvature) -> SharedTuning:
         free = np.ones(len(learned.precision), bool)
-        return SharedTuning(covariance_root(learned.precision, free), _RULE.proposal(learned.step))
+        return SharedTuning(covariance_root(learned.precision, free), learned.step)
 
 
 def _sizes(model: Model) -> list[int]:
@@ -120,8 +140,8 @@ def _moved(model: Model, old: Parameters, offset: Vector) -> Parameters:
     return new.replace(log_rate=old.log_rate - jnp.where(model.free("log_rate"), change, 0))
 
 
-def _evaluate(model: Model, origin: Parameters, offset: Vector, state: State) -> tuple[Inputs, Scalar, Vector]:
-    """At the state, which lies at this offset: the likelihood's inputs, the prior's change, and the whole gradient."""
+def _evaluate(model: Model, origin: Parameters, offset: Vector, cells: Evaluated | None) -> _Visit:
+    """`cells` are those at this offset, if they are at hand."""
     moved = *model.spec.shared, model.spec.parameter("log_rate")
 
     def forward(offset: Vector) -> tuple[Inputs, Scalar]:
@@ -129,5 +149,8 @@ def _evaluate(model: Model, origin: Parameters, offset: Vector, state: State) ->
         return inputs_of(model, values), log_prior_change(model, moved, values_of(model, origin), values)
 
     (inputs, prior), pull_back = jax.vjp(forward, offset)
-    by_input = likelihood.group_gradient(model.cell_family, model.table, inputs, state.cells)
-    return inputs, prior, pull_back((by_input, jnp.ones_like(prior)))[0]
+    cells = likelihood.evaluate_cells(model.cell_family, model.table, inputs) if cells is None else cells
+    by_input = likelihood.group_gradient(model.cell_family, model.table, inputs, cells)
+    [gradient] = pull_back((by_input, jnp.ones_like(prior)))
+    cells = tuple(own._replace(by_shared=None) for own in cells)
+    return _Visit(offset, State(_moved(model, origin, offset), cells), inputs, prior, gradient)

@@ -11,7 +11,7 @@ from jaxcount.model.priors import STANDARD_NORMAL, Normal
 
 
 @dataclass(frozen=True)
-class Factors(Term):
+class Tastes(Term):
     rank: int
     by_respondent = True
 
