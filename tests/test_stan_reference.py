@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import jaxcount as jc
-from scripts.stan_reference import EXTENDED, POPULATION, REFERENCE, summarise
+from scripts.stan_reference import EXTENDED, FACTORS, POPULATION, REFERENCE, summarise
 
 COVARIATES = ["sex", "age"]
 
@@ -20,7 +20,10 @@ def gaps(fit, folder):
     """How far each mean and sd is from Stan's, in Monte Carlo errors of the difference."""
     assert fit.converged
     stan = pd.read_csv(folder / "posterior.csv", index_col=["variable", "position"])
-    ours = summarise({name: fit.posterior["posterior"][name].to_numpy() for name in stan.index.unique("variable")})
+    draws = {name: fit.posterior["posterior"][name].to_numpy() for name in stan.index.unique("variable")}
+    if "correlation" in draws:
+        draws["correlation"] = draws["correlation"][..., *np.triu_indices(len(fit.groups), 1)]
+    ours = summarise(draws)
     assert ours.index.equals(stan.index)
     return pd.DataFrame(
         {
@@ -58,3 +61,10 @@ def test_heaping_and_mixing_are_stans(sampler):
     assert not disagreements(
         gaps(jc.fit(survey, mixing=EXTENDED / "profiles.csv", progress=False, **sampler), EXTENDED)
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sampler", [{"draws": 4000}, {"method": "nuts", "draws": 2000}], ids=["gibbs", "nuts"])
+def test_factors_are_stans(sampler):
+    survey = jc.Survey.from_file(FACTORS / "survey.csv", FACTORS / "groups.csv", id="id", population=POPULATION)
+    assert not disagreements(gaps(jc.fit(survey, factors=2, progress=False, **sampler), FACTORS))

@@ -71,6 +71,10 @@ class ModelSpec:
         return Predictor((*self.predictor.terms, *self.family.latent_terms))
 
     @property
+    def is_overdispersed(self) -> bool:
+        return self.family.is_overdispersed or self.factors is not None
+
+    @property
     def has_cell_effects(self) -> bool:
         return bool(self.family.latent_terms)
 

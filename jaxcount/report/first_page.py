@@ -90,7 +90,7 @@ def _network_size(fit: "FitResults") -> str:
 
 def _segregation(fit: "FitResults") -> dict[str, object]:
     groups = fit.groups[(fit.groups.n_positive >= _ENOUGH_POSITIVE) & fit.groups.overdispersion.notna()]
-    if not fit.problem.family.is_overdispersed:
+    if not fit.problem.spec.is_overdispersed:
         return {"sentences": "This analysis assumes that people meet at random, so it does not measure segregation."}
     if groups.empty:
         return {"sentences": "Too few respondents know anyone in these groups to say how segregated they are."}

@@ -59,7 +59,7 @@ def _fit_figures(fit: "FitResults") -> dict[str, str]:
     relevant = {
         "sizes": groups.prevalence.notna().any(),
         "estimated_against_known": (groups.prevalence.notna() & groups.known_share.notna()).sum() > 1,
-        "overdispersion": fit.problem.family.is_overdispersed or fit.problem.spec.factors is not None,
+        "overdispersion": fit.problem.spec.is_overdispersed,
         "degrees": True,
         "effects": quotable and fit.contrasts.contrast[fit.contrasts.in_model].notna().any(),
         "curves": quotable and any(shown[row] for rows in curved_numbers(fit.problem.design).values() for row in rows),
@@ -204,7 +204,7 @@ def write_study_report(study: "StudyResults", draft: Path, folder: Path) -> None
     reported = "original" if study.best == "original" else study.effects_from
     fit, original, other = (study.fits[name] for name in (reported, "original", study.effects_from))
     wanted: dict[str, Callable[[], "Figure"]] = {"comparison": lambda: figures.comparison(study)}
-    if original.problem.family.is_overdispersed:
+    if original.problem.spec.is_overdispersed:
         wanted["overdispersion_by_model"] = lambda: figures.overdispersion(
             {"original": original, study.effects_from: other}
         )
