@@ -60,7 +60,8 @@ class FitResults:
 
     @cached_property
     def problem(self) -> Problem:
-        return Problem.of(self.survey, self.config, self.facts.get("terms_picked_on_answers", False))
+        rank = self.posterior["parameters"].sizes.get("factor", 0)
+        return Problem.of(self.survey, self.config, self.facts.get("terms_picked_on_answers", False), rank)
 
     def draws(self, most: int = 1000) -> Draws:
         """About this many draws of the raw parameters, with the chains pooled."""

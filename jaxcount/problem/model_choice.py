@@ -11,9 +11,6 @@ from jaxcount.model.terms.mixing import Mixing
 from jaxcount.survey import limits
 from jaxcount.survey.text import name_key
 
-# Further factors gain little, and are apt to take turns at fitting single groups' tails, which mixes very slowly.
-_USUAL_FACTORS, _GROUPS_PER_FACTOR = 5, 3
-
 
 def _meant(name: str, section: str) -> str:
     for switch, wrap in WRAPPERS.items():
@@ -33,15 +30,9 @@ def family_for(settings: Mapping[str, object], section: str = "model") -> Family
     return family
 
 
-def factors_for(asked: int | str | None, groups: int) -> tuple[Factors, ...]:
-    if not asked:
-        return ()
-    return (Factors(asked if isinstance(asked, int) else min(max(groups // _GROUPS_PER_FACTOR, 1), _USUAL_FACTORS)),)
-
-
-def spec_for(model: ModelConfig, mixing: Mixing | None = None, groups: int = 0) -> ModelSpec:
-    """Without a survey's own `mixing` and number of groups, it has the right parameters but not their details."""
-    terms = *[mixing or Mixing()] * bool(model.mixing), *factors_for(model.factors, groups)
+def spec_for(model: ModelConfig, mixing: Mixing | None = None, rank: int = 1) -> ModelSpec:
+    """Without a survey's own `mixing` and `rank` of factors, it has the right parameters but not their details."""
+    terms = *[mixing or Mixing()] * bool(model.mixing), *[Factors(rank)] * bool(model.factors)
     return ModelSpec.of(family_for(dict(model)), model.shrinkage, terms)
 
 

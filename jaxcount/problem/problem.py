@@ -17,6 +17,7 @@ from jaxcount.model.terms.mixing import Mixing
 from jaxcount.model.values import Draws
 from jaxcount.problem.domains import Domains, find_domains
 from jaxcount.problem.estimate_settings import check_settings
+from jaxcount.problem.factor_count import count_factors
 from jaxcount.problem.mixing_inputs import trait_columns, trait_notes, traits_of, with_demography
 from jaxcount.problem.model_choice import require_room_for_factors, spec_for, unused_priors
 from jaxcount.problem.renormaliser import Renormaliser
@@ -39,9 +40,11 @@ class Problem:
     design: DesignMatrix
     traits: np.ndarray  # respondents × the columns that terms read beside the covariates
     picked: bool = False  # its terms were picked on these answers, which its intervals do not allow for
+    rank: int = 0  # the number of latent factors
 
     @classmethod
-    def of(cls, survey: Survey, config: Config, picked: bool = False) -> "Problem":
+    def of(cls, survey: Survey, config: Config, picked: bool = False, rank: int = 0) -> "Problem":
+        """`rank` is what `factors: auto` came to before, for a problem that has to match earlier draws."""
         config = config.model_copy(update={"survey": survey.config, "grid": {}})
         survey = with_demography(survey, mixing := config.model.mixing)
         design, traits = build_design(survey, config.model), np.zeros((len(survey.ids), 0))
@@ -51,7 +54,9 @@ class Problem:
             survey = survey.keeping(trait_columns(survey, mixing))
             design = replace(design, notes=[*design.notes, *trait_notes(survey, mixing)])
             traits = traits_of(survey, mixing)
-        problem = cls(survey, config, design, traits, picked)
+        asked = config.model.factors or 0
+        rank = (rank or count_factors(survey.answers)) if asked == "auto" else asked
+        problem = cls(survey, config, design, traits, picked, rank)
         problem._refuse_nonsense()
         check_settings(problem.survey, config, problem.scale)
         return problem
@@ -94,7 +99,7 @@ class Problem:
 
     @cached_property
     def spec(self) -> ModelSpec:
-        spec = spec_for(self.config.model, self.mixing, len(self.survey.groups))
+        spec = spec_for(self.config.model, self.mixing, self.rank)
         rounded = self.survey.groups.index.isin(self.survey.heaped)
         if not rounded.any():
             return spec

@@ -86,6 +86,8 @@ def _model(fit: "FitResults") -> Iterator[str]:
             f"Correlation between groups was modelled by {counted(factors.rank, 'latent factor')} on the log scale, "
             "with standard normal scores for respondents and normal loadings for groups, whose scale was estimated."
         )
+        if config.model.factors == "auto":
+            yield "That number was chosen from the eigenvalues of the residuals' correlations."
     if design.degree_terms.any():
         yield f"Degree was modelled on {terms(design.degree_terms)}."
     if design.group_terms is not None and (used := design.group_terms.any(0)).any():

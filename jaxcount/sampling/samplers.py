@@ -57,7 +57,7 @@ class Sampler(Generic[Carry]):
 
     def most_sweeps(self) -> int:
         """Unless the config says otherwise. Under factors each does ten times the work."""
-        return min(self.usual_max_sweeps, 16_000) if self.model.spec.factors else self.usual_max_sweeps
+        return min(self.usual_max_sweeps, 8_000) if self.model.spec.factors else self.usual_max_sweeps
 
     def usual_warmup(self) -> int:
         raise NotImplementedError

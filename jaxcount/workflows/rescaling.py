@@ -31,7 +31,7 @@ def _rescaled_problem(fit: FitResults, settings: Mapping[str, object]) -> Proble
         raise InputError(
             f"Changing `{refit[0]}` needs a new fit. Rescaling takes settings under scaling and estimates."
         )
-    return Problem.of(fit.survey, config, fit.problem.picked)
+    return Problem.of(fit.survey, config, fit.problem.picked, fit.problem.rank)
 
 
 def rescale(fit: AnyFit, settings: Mapping[str, object]) -> AnyFit:

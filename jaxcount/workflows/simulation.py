@@ -28,11 +28,13 @@ from jaxcount.model.layout import padded, rounded_up, with_dtype
 from jaxcount.model.predictor import Point, expected_log_degree
 from jaxcount.model.renormalise import Scaling, log_ties_per_degree, split_effects
 from jaxcount.model.spec import ModelSpec
+from jaxcount.model.terms.factors import Factors
 from jaxcount.model.terms.mixing import TRAITS, Mixing
 from jaxcount.model.values import Draws, Values
 from jaxcount.model.variates import make_key
+from jaxcount.problem.factor_count import most_factors
 from jaxcount.problem.mixing_inputs import traits_of
-from jaxcount.problem.model_choice import factors_for, family_for, require_room_for_factors
+from jaxcount.problem.model_choice import family_for, require_room_for_factors
 from jaxcount.problem.planted_profiles import planted_profiles
 from jaxcount.problem.recall import recalled
 from jaxcount.problem.scale import Scale
@@ -233,8 +235,9 @@ def simulate(config: Config) -> Simulation:
         survey = replace(survey, demography=given)
         spec = replace(spec, further_terms=(Mixing.of(whole.ages, whole.everyone, whole.members),))
         rows = np.hstack([rows, traits_of(survey, MixingConfig())])
-    factors = factors_for(config.model.factors if settings.factors is None else settings.factors, len(groups))
-    spec = replace(spec, further_terms=(*spec.further_terms, *factors))
+    if asked := config.model.factors if settings.factors is None else settings.factors:
+        factors = Factors(most_factors(len(groups)) if asked == "auto" else asked)
+        spec = replace(spec, further_terms=(*spec.further_terms, factors))
     require_room_for_factors(spec, n, len(groups), "simulate")
 
     reported = recalled(prevalence) if parts["recall"] else prevalence

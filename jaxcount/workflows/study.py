@@ -99,7 +99,7 @@ class Outcome(NamedTuple, Generic[AnyRun]):
 
 
 def _variant(full: Problem, picked: bool = False, **model: object) -> Problem:
-    return Problem.of(full.survey, changed(full.config, {"model": model}), picked)
+    return Problem.of(full.survey, changed(full.config, {"model": model}), picked, full.rank)
 
 
 def _with_terms(full: Problem, decisions: list[Decision]) -> Problem:

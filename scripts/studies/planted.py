@@ -15,7 +15,7 @@ settings = {"respondents": 600, "groups": 16, "hidden": 6, "prevalence": (0.002,
 if part == "heaping":
     settings = {"respondents": 250, "groups": 8, "prevalence": (0.01, 0.08)}
 planted, asked = {part: True}, {}
-if part == "factors":  # two are planted, and `auto` fits three
+if part == "factors":  # two are planted, and `auto` has to find how many
     settings = {"respondents": 250, "groups": 10, "prevalence": (0.003, 0.02), "overdispersion": (1.1, 3)}
     planted, asked = {"factors": 2}, {"factors": "auto"}
 rows = []

@@ -12,6 +12,7 @@ from jaxcount.analysis.contacts.correlation import map_of_groups
 from jaxcount.model.spec import ModelSpec
 from jaxcount.model.terms.factors import Factors
 from jaxcount.model.values import Draws
+from jaxcount.problem.factor_count import count_factors
 from jaxcount.sampling.blocks.factor_basis import FactorBasis, FactorTurn
 from jaxcount.sampling.metropolis import Noise
 from jaxcount.workflows.sources import problem_for
@@ -112,10 +113,20 @@ def survey_of(groups, respondents=40):
 
 @pytest.mark.parametrize(
     ("asked", "groups", "rank"),
-    [("auto", 30, 5), ("Auto", 10, 3), (True, 2, 1), ("3", 8, 3), (7.0, 8, 7), (0, 8, None), (False, 8, None)],
+    [("auto", 30, 1), ("Auto", 10, 1), (True, 2, 1), ("3", 8, 3), (7.0, 8, 7), (0, 8, None), (False, 8, None)],
 )
 def test_the_number_of_factors(asked, groups, rank):
     assert problem_for(survey_of(groups), {"factors": asked}).spec.factors == (rank and Factors(rank))
+
+
+@pytest.mark.parametrize(("planted", "groups", "taken"), [(0, 24, 1), (1, 24, 2), (3, 24, 4), (7, 24, 5), (3, 7, 2)])
+def test_auto_takes_one_more_than_is_planted_whatever_the_gaps_and_outliers(planted, groups, taken):
+    generator = np.random.default_rng(planted)
+    effects = generator.normal(size=(1000, planted)) @ generator.normal(0, 0.5, (planted, groups))
+    mean = np.exp(generator.normal(0, 0.7, (1000, 1)) + generator.uniform(-1.5, 1, groups) + effects)
+    counts = np.where(generator.random(mean.shape) < 0.1, np.nan, generator.negative_binomial(mean, 0.5))
+    counts[:2, :2] = 300
+    assert [count_factors(core.Answers.from_counts(own)) for own in (counts, counts[::-1, ::-1])] == [taken] * 2
 
 
 @pytest.mark.parametrize(
@@ -138,7 +149,7 @@ def test_settings_that_cannot_work_are_refused(settings, message):
 @pytest.fixture(scope="module")
 def planted():
     made = jc.simulate(respondents=300, groups=9, prevalence=(0.003, 0.02), factors=2, factor_scale=0.7, seed=4)
-    return made, jc.fit(made.survey, progress=False, **made.model)
+    return made, jc.fit(made.survey, factors="auto", progress=False)
 
 
 @pytest.mark.slow
@@ -165,7 +176,7 @@ class TestAFit:
         fit.save(tmp_path / "run", report=True)
         again = jc.load(tmp_path / "run")
         pd.testing.assert_frame_equal(again.correlation, fit.correlation, rtol=1e-4)
-        assert "2 latent factors" in (tmp_path / "run" / "report.html").read_text()
+        assert "3 latent factors" in (tmp_path / "run" / "report.html").read_text()
         back = again.rescale(rule="correlation").rescale(rule="median").rescale(rule="pooled")
         np.testing.assert_allclose(back.respondents.degree, fit.respondents.degree, rtol=1e-3)
         np.testing.assert_allclose(back.draws(8).log_degree, fit.draws(8).log_degree, atol=1e-4)

@@ -28,7 +28,8 @@ def check_prior(problem: Problem, draws: Draws) -> pd.DataFrame:
     survey = problem.survey
     rows = evenly_spaced(len(survey.ids), _RESPONDENTS)
     few = replace(survey, ids=survey.ids[rows], answers=survey.answers.rows(rows))
-    small = Problem(few, problem.config, replace(problem.design, x=problem.design.x[rows]), problem.traits[rows])
+    design = replace(problem.design, x=problem.design.x[rows])
+    small = replace(problem, survey=few, design=design, traits=problem.traits[rows])
     draws = problem.spec.among(draws, rows)
     points, x, coarsening, model = replication_inputs(small, draws, _REPLICATES, prior=True)
     again = call(
