@@ -18,6 +18,7 @@ from jaxcount.analysis.posterior.tree import degree_draws, held_out_of, pooled, 
 from jaxcount.analysis.sizes.degrees import DEGREE_DRAWS, degrees_table
 from jaxcount.analysis.sizes.estimates import estimate
 from jaxcount.config.schema import Config
+from jaxcount.errors import counted
 from jaxcount.problem.problem import Problem
 from jaxcount.survey.survey import Survey
 
@@ -66,6 +67,9 @@ def summarised(problem: Problem, posterior: xr.DataTree, facts: SamplingFacts) -
         *problem.design.notes,
         *withholding_notes(survey, problem.design),
         *problem.prior_notes(),
+        f"model.factors: auto took {counted(problem.rank, 'factor')}."
+        if problem.config.model.factors == "auto"
+        else None,
         *estimates.notes,
         *coverage,
         None if makeup is None else makeup_note(raw),

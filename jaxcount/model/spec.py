@@ -112,7 +112,8 @@ class ModelSpec:
         """What the draws hold."""
         declared = {parameter.name: parameter.axes for parameter in self.parameters if parameter.kept}
         derived = {name: axes for part in self.parts for name, axes in part.derived.items()}
-        return declared | derived | {"log_total": (GROUP,)}
+        totals: dict[str, Axes] = {"log_total": (GROUP,)}
+        return declared | derived | totals | ({"beyond_alpha_mean": ()} if self.factors_in_degree else {})
 
     @property
     def of_respondents(self) -> list[str]:

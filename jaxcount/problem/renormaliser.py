@@ -56,7 +56,8 @@ class Renormaliser:
                 scale_constant(self.scaling, relative_shares(self.scaling, draws.log_total.astype(float)))
             )
         rows, _, shares = self.patterns
-        return -draws.log_degree_mean - self._log_ties(draws, rows, lambda ties: (ties * shares).sum(-1))
+        own = draws.log_degree_mean + draws.get("beyond_alpha_mean", 0)
+        return -own - self._log_ties(draws, rows, lambda ties: (ties * shares).sum(-1))
 
     def log_degree_offset(self, draws: Draws, x: np.ndarray) -> np.ndarray:
         """log degree − α, for rows of covariates; a single column if it is the same for all."""

@@ -48,7 +48,8 @@ def ranking_table(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def dic_table(table: pd.DataFrame) -> pd.DataFrame:
-    table = table.dropna(subset="dic").sort_values("dic")
+    """With no rows if any model lacks one, since the best of the rest would pass for the best."""
+    table = table.sort_values("dic")[: len(table) * table.dic.notna().all()]
     columns = {
         "Model": table.model,
         "Relative DIC": _with_error(table.dic_relative, table.dic_mcse),

@@ -51,6 +51,8 @@ def _pack(model: Model, parameters: Parameters) -> Float[Array, "values"]:
     else:
         log_total = jnp.log(matmul(table.patterns.collect(degree), jnp.exp(log_mean)))
     values = values.replace(log_total=log_total)
+    if model.spec.factors_in_degree:
+        values |= {"beyond_alpha_mean": jnp.mean(model.spec.beyond_alpha(values), where=table.real_respondent)}
     return jnp.concatenate([values[name].ravel() for name in _packed_axes(model)])
 
 

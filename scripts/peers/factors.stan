@@ -6,10 +6,10 @@ data {
 parameters {
   vector[N] alpha; vector[K] beta; vector<lower=0, upper=1>[K] inv_omega;
   real mu_beta; real<lower=0> sigma_alpha; real<lower=0> sigma_beta;
-  vector<lower=0>[R] tau; matrix[K, R] z; matrix[N, R] u;
+  vector<lower=0>[R] tau; row_vector[R] centre; matrix[K, R] z; matrix[N, R] u;
 }
 transformed parameters {
-  matrix[K, R] v = diag_post_multiply(z, tau);
+  matrix[K, R] v = diag_post_multiply(z + rep_matrix(centre, K), tau);
 }
 model {
   for (k in 1:K) {
@@ -21,6 +21,7 @@ model {
   sigma_alpha ~ student_t(3, 0, 2.5);
   sigma_beta ~ student_t(3, 0, 2.5);
   tau ~ lognormal(log(0.1), 1);
+  centre ~ std_normal();
   to_vector(z) ~ std_normal();
   to_vector(u) ~ std_normal();
 }

@@ -99,11 +99,17 @@ def test_overdispersion_and_the_spread_of_degrees_count_the_factors():
 
 
 def test_a_map_of_groups_in_a_plane_keeps_their_distances():
-    angles = np.array([0.0, 0.3, 2.0, 4.0])
+    angles = np.array([0.0, 0.3, 2.0, 4.0] * 2)  # in twins, so that each has a correlation of 1
     correlation = np.cos(angles[:, None] - angles)
     places, share = map_of_groups(correlation)
     np.testing.assert_allclose(((places[:, None] - places) ** 2).sum(-1), 2 - 2 * correlation, atol=1e-9)
     assert share == pytest.approx(1)
+
+
+@pytest.mark.parametrize("common", [0.0, 0.5, 1.0])
+def test_groups_that_are_all_alike_share_one_place_on_the_map(common):
+    places, share = map_of_groups(np.where(np.eye(5), 1, common))
+    assert np.abs(places).max() < 1e-6 and np.isnan(share)
 
 
 def survey_of(groups, respondents=40):
@@ -159,7 +165,7 @@ class TestAFit:
         truth = made.correlation.set_index("group").stack()
         found = fit.correlation.set_index(["group", "other"])
         truth = truth[found.index]
-        assert fit.converged and len(found) == 9 * 8
+        assert fit.converged and len(found) == 2 * (fit.diagnostics.quantity == "correlation").sum() == 9 * 8
         assert truth.between(found.low, found.high).mean() > 0.8 and truth.corr(found.correlation) > 0.95
         degrees = fit.respondents.degree_low, fit.respondents.degree_high
         assert made.respondents.degree.between(*degrees).mean() == pytest.approx(0.95, abs=0.05)
@@ -190,6 +196,10 @@ class TestAFit:
         )
         assert np.abs(np.log(whole / snapshot)).max(1).min() < 1e-4
 
+    def test_relative_degrees_have_a_geometric_mean_of_one(self, planted):
+        degree = planted[1].rescale(rule="sum_to_zero").posterior["posterior"]["degree"].to_numpy()
+        np.testing.assert_allclose(np.log(degree).mean(-1), 0, atol=1e-3)
+
     def test_new_respondents_have_new_scores(self, planted):
         made, fit = planted
         shares = np.log1p(made.survey.answers.low) - np.log1p(made.survey.answers.low).mean(1, keepdims=True)
@@ -200,3 +210,17 @@ class TestAFit:
             return np.corrcoef((tables - tables.mean(0)).ravel(), shares.ravel())[0, 1]
 
         assert likeness(new=False) > 0.4 and abs(likeness(new=True)) < 0.1
+
+
+@pytest.mark.slow
+def test_unrelated_sets_of_groups_do_not_seem_opposed():
+    """With loadings held to a mean of zero, the correlations between the sets average about −0.2."""
+    sets, between = np.arange(12) // 4, []
+    loading = 0.6 * np.column_stack([sets == 0, sets == 1])
+    for generator in np.random.default_rng(0).spawn(4):
+        mean = np.exp(generator.normal(0.8, 0.65, (300, 1)) + generator.normal(size=(300, 2)) @ loading.T)
+        frame = pd.DataFrame(generator.negative_binomial(2 * mean, 2 / 3)).add_prefix("g")
+        survey = jc.Survey.from_frame(frame, dict.fromkeys(frame, 5000), population=1e6)
+        fit = jc.fit(survey, factors=3, draws=300, progress=False)
+        between.append(fit.posterior["posterior"]["correlation"][..., :4, 4:8].mean())
+    assert abs(np.mean(between)) < 0.1

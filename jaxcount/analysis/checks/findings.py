@@ -255,10 +255,10 @@ def _correlation(evidence: Evidence) -> Advice | None:
     if not (correlated := evidence.groups_with("correlation").sum()):
         return None
     finding = (
-        f"{counted(correlated, 'group')} are correlated with another in who knows them, beyond what the model "
-        "explains. That bears on single respondents' degrees more than on sizes."
+        f"{counted(correlated, 'group')} are correlated with another in who knows them, beyond what the model explains."
     )
     spec = evidence.problem.spec
+    finding += " That bears on single respondents' degrees more than on sizes." * spec.degrees.vary
     if spec.has_cell_effects:
         return Advice("correlation", finding, "No other family does better here.", command="")
     if spec.factors is None:

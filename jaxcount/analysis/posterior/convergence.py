@@ -77,6 +77,8 @@ def diagnostics_table(found: Assessment, labels: Callable[[str], list[str]]) -> 
             table = table.agg({"rhat": "max", "ess_bulk": "min", "ess_tail": "min"}).to_frame().T
         table.insert(0, "quantity", name)
         table.insert(1, "of", ["the slowest respondent"] if name == "degree" else labels(name))
+        if name == "correlation":  # each pair once
+            table = table[np.triu(np.ones(found.quantities[name].shape[2:], bool)).ravel()]
         tables.append(table)
     return slowest_first(tables)
 

@@ -19,7 +19,9 @@ from jaxcount.model.values import Draws, Parameters, Values
 
 # Most of its mass is on scales too small to matter, so a factor that is not needed does little harm.
 _SCALE_PRIOR = LogNormal(Setting("factor_scale_median", 0.1), Setting("factor_scale_log_sd", 1.0))
-_LOADING_PRIOR = Normal(lambda data, values: (0.0, values.log_factor_scale))
+# The answers say little about what all groups share. Were that held near 0, unrelated sets of groups would seem opposed.
+_MEAN_PRIOR = Normal(lambda data, values: (0.0, values.log_factor_scale))
+_LOADING_PRIOR = Normal(lambda data, values: (values.mean_loading, values.log_factor_scale))
 _INFORMATION_PER_REPORT = 0.1  # about a loading, when the scores are not known
 
 
@@ -41,6 +43,7 @@ class Factors(Term):
         factor = Axis.of("factor", map(str, range(1, self.rank + 1)))
         return (
             Parameter("factor_scale", (factor,), _SCALE_PRIOR, start=0.3),
+            Parameter("mean_loading", (factor,), _MEAN_PRIOR),
             Parameter("loading", (GROUP, factor), _LOADING_PRIOR, rotates=True),
             Parameter("score", (RESPONDENT, factor), STANDARD_NORMAL),
         )
@@ -91,9 +94,13 @@ class Factors(Term):
         return jax.lax.rsqrt(seen + jnp.exp(-2 * state.log_factor_scale))
 
     def from_standard(self, data: ModelData, position: Parameters) -> tuple[Parameters, Number]:
-        unit = self._unit(data, position)
+        unit, mean = self._unit(data, position), position.mean_loading * jnp.exp(position.log_factor_scale)
         log_jacobian = jnp.where(data.table.real_group[:, None], jnp.log(unit), 0).sum()
-        return position.replace(loading=position.loading * unit), log_jacobian
+        new = position.replace(mean_loading=mean, loading=mean + position.loading * unit)
+        return new, log_jacobian + position.log_factor_scale.sum()
 
     def to_standard(self, data: ModelData, parameters: Parameters) -> Parameters:
-        return parameters.replace(loading=parameters.loading / self._unit(data, parameters))
+        return parameters.replace(
+            mean_loading=parameters.mean_loading * jnp.exp(-parameters.log_factor_scale),
+            loading=(parameters.loading - parameters.mean_loading) / self._unit(data, parameters),
+        )

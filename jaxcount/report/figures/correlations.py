@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from jaxcount.analysis.results import FitResults
 
 _MOST_NAMED = 40
+_LEAST_SPAN = 0.8  # so that faint differences are not blown up
 
 
 def _draws(fit: "FitResults") -> np.ndarray:
@@ -50,10 +51,11 @@ def group_map(fit: "FitResults") -> Figure:
             axes.plot(x[chosen], y[chosen], style, color=COLOURS[style == "D"], ms=4.5, label=name)
     # One unit both ways, with room at the sides for names.
     frame = axes.get_window_extent()
-    unit = max(1.45 * np.ptp(x) / frame.width, 1.2 * np.ptp(y) / frame.height, 1e-6)
+    unit = max(1.45 * np.ptp(x) / frame.width, 1.2 * np.ptp(y) / frame.height, _LEAST_SPAN / frame.height)
     for limit, own, length in ((axes.set_xlim, x, frame.width), (axes.set_ylim, y, frame.height)):
         limit((own.min() + own.max()) / 2 + unit * length * np.array([-0.5, 0.5]))
-    axes.set(xticks=[], yticks=[], xlabel=f"The plane shows {share:.0%} of how the groups differ in who knows them")
+    shows = "There is hardly any pattern" if np.isnan(share) else f"The plane shows {share:.0%} of the pattern"
+    axes.set(xticks=[], yticks=[], xlabel=f"{shows} in the correlations")
     axes.spines[:].set(visible=True, color="#c9ccd1")
     name_points(axes, x, y, groups.label[np.hypot(x, y).nlargest(_MOST_NAMED).index])
     canvas.legend_above(figure)

@@ -3,6 +3,7 @@
 Along these directions only the priors speak, and steps of scores alone or of loadings alone would crawl.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import jax
@@ -37,10 +38,12 @@ def _either(
     return choose(accepts(log_ratio, noise), new, old)
 
 
-def _with_loading(old: Parameters, loading: Array) -> Parameters:
-    """The rates make up for the change in the term's −‖v‖²/2."""
+def _with_loadings(model: Model, old: Parameters, change: Callable[[Array], Array]) -> Parameters:
+    """Each group's are changed, and so is their mean. The rates make up for the term's −‖v‖²/2."""
+    changed = change(jnp.vstack([old.mean_loading, old.loading]))
+    loading = jnp.where(model.table.real_group[:, None], changed[1:], 0)
     growth = ((loading - old.loading) * (loading + old.loading)).sum(1)
-    return old.replace(loading=loading, log_rate=old.log_rate + growth / 2)
+    return old.replace(mean_loading=changed[0], loading=loading, log_rate=old.log_rate + growth / 2)
 
 
 def _shift(noise: Noise, model: Model, old: Parameters) -> Parameters:
@@ -53,12 +56,11 @@ def _shift(noise: Noise, model: Model, old: Parameters) -> Parameters:
 
 def _share_with_degree(noise: Noise, model: Model, old: Parameters, products: Square) -> Parameters:
     """Every group's loadings rise alike, and the α's give way. It is drawn from the priors of both."""
-    real, of_degree = model.table.real_group, jnp.exp(-2 * old.log_sigma_degree)
-    of_loading = jnp.exp(-2 * old.log_factor_scale)
-    root = covariance_root(of_degree * products + jnp.diag(real.sum() * of_loading), model.free("factor_scale"))
-    pull = of_degree * matmul(old.log_degree - regression(model, old), old.score) - of_loading * old.loading.sum(0)
+    of_degree, of_mean = jnp.exp(-2 * old.log_sigma_degree), jnp.exp(-2 * old.log_factor_scale)
+    root = covariance_root(of_degree * products + jnp.diag(of_mean), model.free("factor_scale"))
+    pull = of_degree * matmul(old.log_degree - regression(model, old), old.score) - of_mean * old.mean_loading
     common = unwhiten(root, whiten(root, pull) + noise.normal)
-    new = _with_loading(old, old.loading + real[:, None] * common)
+    new = _with_loadings(model, old, lambda rows: rows + common)
     new = new.replace(log_degree=old.log_degree - matmul(old.score, common))
     return _either(noise, model, old, new, ["log_rate"])
 
@@ -71,9 +73,11 @@ def _stretch(noise: Noise, model: Model, old: Parameters, products: Square) -> P
     was, excess = jnp.cbrt(jnp.diag(before) ** 2 / (2 * d)) - 1, jnp.diag(noise.normal) * jax.lax.rsqrt(9 * d)
     after = jnp.tril(noise.normal, -1) + jnp.diag(jnp.sqrt(2 * d * (1 + excess) ** 3))
     change = solve_triangular(before.T, after.T)
-    new = _with_loading(old, solve_triangular(change, old.loading.T).T).replace(score=matmul(old.score, change))
-    rest = gamma_over_normal(d, excess) - gamma_over_normal(d, was) - table.real_group.sum() * jnp.log(jnp.diag(change))
-    return _either(noise, model, old, new, ["log_rate", "loading"], rest.sum())
+    new = _with_loadings(model, old, lambda rows: solve_triangular(change, rows.T).T)
+    new = new.replace(score=matmul(old.score, change))
+    log_jacobian = -(table.real_group.sum() + 1) * jnp.log(jnp.diag(change))
+    rest = gamma_over_normal(d, excess) - gamma_over_normal(d, was) + log_jacobian
+    return _either(noise, model, old, new, ["log_rate", "mean_loading", "loading"], rest.sum())
 
 
 @dataclass(frozen=True)
@@ -111,33 +115,37 @@ class FactorTurn(Block[None, None, None]):
         half = jnp.tril(noise.normal, -1) * 1.2 * jax.lax.rsqrt(stiffness * max(rank * (rank - 1) / 2, 1))
         identity = jnp.eye(rank, dtype=model.dtype)
         turn = jnp.linalg.solve(identity - half + half.T, identity + half - half.T)  # Cayley's
-        new = old.replace(loading=matmul(old.loading, turn), score=matmul(old.score, turn))
-        return State(_either(noise, model, old, new, ["loading"]), state.cells), None
+        new = old | {name: matmul(old[name], turn) for name in ("mean_loading", "loading", "score")}
+        return State(_either(noise, model, old, new, ["mean_loading", "loading"]), state.cells), None
 
 
 @dataclass(frozen=True)
 class FactorScales(Block[None, None, None]):
-    """Random walks on each factor's scale, given its loadings."""
+    """Given each factor's loadings: an exact draw of their mean, and random walks on their scale."""
 
     name = "factor_scales"
 
     def moves(self, model: Model) -> set[str]:
-        return {"factor_scale"}
+        return {"factor_scale", "mean_loading"}
 
     def noise_shape(self, model: Model) -> NoiseShape:
-        return NoiseShape((_SCALE_STEPS, _rank(model)), (_SCALE_STEPS, _rank(model)))
+        return NoiseShape((1 + _SCALE_STEPS, _rank(model)), (_SCALE_STEPS, _rank(model)))
 
     def step(self, noise: Noise, state: State, model: Model, tuning: None) -> tuple[State, None]:
-        scale, loading = model.spec.parameter("factor_scale"), model.spec.parameter("loading")
-        width = 2.4 * jax.lax.rsqrt(2.0 * model.table.real_group.sum())
+        scale, mean, loading = map(model.spec.parameter, ("factor_scale", "mean_loading", "loading"))
+        old, count = state.parameters, model.table.real_group.sum() + 1.0  # the prior of the mean is as one more group
+        total = jnp.where(model.table.real_group[:, None], old.loading, 0).sum(0)
+        new = old.replace(mean_loading=(total + noise.normal[0] * jnp.exp(old.log_factor_scale) * count**0.5) / count)
+        width = 2.4 * jax.lax.rsqrt(2 * count)
 
         def log_density(log_scale: Array) -> Array:
-            values = Values(state.parameters, log_factor_scale=log_scale)
-            return scale.log_prior(model, values) + loading.log_prior(model, values).sum(0)
+            values = Values(new, log_factor_scale=log_scale)
+            of_loadings = loading.log_prior(model, values).sum(0)
+            return scale.log_prior(model, values) + mean.log_prior(model, values) + of_loadings
 
         def walk(before: Array, own: Noise) -> tuple[Array, None]:
             tried = before + width * own.normal
             return jnp.where(accepts(log_density(tried) - log_density(before), own), tried, before), None
 
-        after, _ = jax.lax.scan(walk, state.parameters.log_factor_scale, noise)
-        return State(state.parameters.replace(log_factor_scale=after), state.cells), None
+        after, _ = jax.lax.scan(walk, old.log_factor_scale, noise._replace(normal=noise.normal[1:]))
+        return State(new.replace(log_factor_scale=after), state.cells), None
