@@ -36,3 +36,8 @@ def page_text(path):
 def point_at(family, log_degree, log_rate, dispersion, group_effect, **own):
     values = Values(log_degree=log_degree, log_rate=log_rate, dispersion=dispersion, group_effect=group_effect, **own)
     return Point(values.map(np.float32), ModelSpec(family).predictor)
+
+
+def device_of(fit):
+    """For another process, which `--on-gpu` does not reach."""
+    return "cpu" if fit.facts["device"] == "cpu" else "gpu"

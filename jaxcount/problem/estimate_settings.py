@@ -33,5 +33,5 @@ def check_settings(survey: Survey, config: Config, scale: Scale) -> Domains | No
     if config.estimates.denominators and survey.population is None:
         raise InputError("estimates.denominators needs survey.population. Add it.")
     if scale.rule.startswith("correlation") and "correlation" not in spec_for(config.model).reported:
-        raise InputError(f"scaling.rule {scale.rule} needs correlations. Add model.factors: auto, or change it.")
+        raise InputError(f"scaling.rule {scale.rule} needs model.family: correlated, or model.factors: auto.")
     return find_domains(survey, config.estimates, scale)

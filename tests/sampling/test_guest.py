@@ -16,6 +16,7 @@ import jaxcount as jc
 from jaxcount import core
 from jaxcount.model.families.cells import Cell
 from jaxcount.runtime import program_cache, programs
+from tests.helpers import device_of
 
 SETTINGS = {
     "JAX_ENABLE_X64": "1",
@@ -31,7 +32,7 @@ SETTINGS = {
 USER = """
 import sys, jax, jaxcount as jc
 before = dict(jax.config.values)
-fit = jc.fit(jc.simulate(respondents=300, groups=16, seed=1).survey, progress=False)
+fit = jc.fit(jc.simulate(respondents=300, groups=16, seed=1).survey, progress=False, device=sys.argv[2])
 fit.save(sys.argv[1], report=True)
 fit.check().prior, fit.check().outliers, jc.compare(fit, progress=False), jc.check_counts([1, 2], draws=10)
 print(fit.p_value(lambda table: (table == 0).mean(), draws=20))
@@ -44,7 +45,10 @@ def test_results_are_the_same_under_any_global_setting(fitted, tmp_path):
     """With an empty cache, since it is tracing that most settings break."""
     environment = os.environ | SETTINGS | {"JAXCOUNT_CACHE": "off"}
     done = subprocess.run(
-        [sys.executable, "-c", USER, tmp_path / "run"], env=environment, capture_output=True, text=True
+        [sys.executable, "-c", USER, tmp_path / "run", device_of(fitted)],
+        env=environment,
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stderr
     assert jc.load(tmp_path / "run").posterior.equals(fitted.posterior)

@@ -13,7 +13,7 @@ import jaxcount as jc
 from jaxcount.analysis import cells
 from jaxcount.model.families import FAMILIES
 from jaxcount.runtime import capacity, program_cache, programs
-from tests.helpers import with_counts
+from tests.helpers import device_of, with_counts
 
 
 def test_like_shaped_surveys_and_other_masks_compile_nothing(
@@ -99,7 +99,8 @@ def test_the_users_own_programs_stay_out_of_the_cache(fitted, monkeypatch):
 def test_a_new_process_repeats_a_fit_from_the_cache(simulated_with_covariates, fitted_with_covariates, tmp_path):
     """Covariates bring in LAPACK, which a loaded program needs linked."""
     simulated_with_covariates.save(tmp_path / "survey")
-    script = "import sys, jax, jaxcount; jaxcount.fit(sys.argv[1]).save(sys.argv[2]); jax.jit(abs)(1.0)"
+    fit = f"jaxcount.fit(sys.argv[1], device='{device_of(fitted_with_covariates)}')"
+    script = f"import sys, jax, jaxcount; {fit}.save(sys.argv[2]); jax.jit(abs)(1.0)"
     for _ in range(2):
         command = [sys.executable, "-c", script, tmp_path / "survey" / "config.yaml", tmp_path / "run"]
         done = subprocess.run(command, env=os.environ | {"JAX_LOG_COMPILES": "1"}, capture_output=True, check=True)

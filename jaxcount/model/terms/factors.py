@@ -19,7 +19,7 @@ from jaxcount.model.values import Draws, Parameters, Values
 
 # Most of its mass is on scales too small to matter, so a factor that is not needed does little harm.
 _SCALE_PRIOR = LogNormal(Setting("factor_scale_median", 0.1), Setting("factor_scale_log_sd", 1.0))
-# The answers say little about what all groups share. Were that held near 0, unrelated sets of groups would seem opposed.
+# Answers say little about what all groups share. Were that held near 0, unrelated sets of groups would seem opposed.
 _MEAN_PRIOR = Normal(lambda data, values: (0.0, values.log_factor_scale))
 _LOADING_PRIOR = Normal(lambda data, values: (values.mean_loading, values.log_factor_scale))
 _INFORMATION_PER_REPORT = 0.1  # about a loading, when the scores are not known
