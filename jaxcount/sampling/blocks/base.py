@@ -40,7 +40,11 @@ class Block(Generic[Learned, Tuned, Info]):
     """
 
     name: ClassVar[str]
-    extra_warmup: ClassVar[int] = 0  # sweeps
+
+    @property
+    def extra_warmup(self) -> int:
+        """In sweeps."""
+        return 0
 
     def moves(self, model: Model) -> set[str]:
         """The parameters for which it is responsible. A block that only speeds up mixing names none."""

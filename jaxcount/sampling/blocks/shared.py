@@ -65,7 +65,10 @@ class _Visit(NamedTuple):
 class Shared(Block[SharedSteps, SharedTuning, SharedInfo]):
     steps: int = 1
     name = "shared"
-    extra_warmup = 100
+
+    @property
+    def extra_warmup(self) -> int:
+        return 100 // self.steps
 
     def moves(self, model: Model) -> set[str]:
         return {parameter.name for parameter in model.spec.shared}
