@@ -9,7 +9,7 @@ import numpy as np
 from jaxcount.model.answers import Answers
 from jaxcount.model.layout import evenly_spaced
 
-_MOST_FACTORS, _GROUPS_PER_FACTOR = 5, 3  # a large survey shows ever more, each worth less than the last
+_MOST_TAKEN, _GROUPS_PER_FACTOR = 5, 3  # a large survey shows ever more, each worth less than the last
 _MOST_RESPONDENTS, _CLIP = 20_000, 3.0
 
 
@@ -44,7 +44,7 @@ def eigenvalues_over_noise(answers: Answers) -> np.ndarray:
 
 
 def most_factors(groups: int) -> int:
-    return min(max(groups // _GROUPS_PER_FACTOR, 1), _MOST_FACTORS)
+    return min(max(groups // _GROUPS_PER_FACTOR, 1), _MOST_TAKEN)
 
 
 def count_factors(answers: Answers) -> int:

@@ -15,6 +15,7 @@ from jaxcount.model.arrays import Array, ByRowAndGroup, Covariates, Key, matmul
 from jaxcount.model.parts import GROUP, OTHER_GROUP, RESPONDENT, Axes, Axis, ModelData, Moments, Parameter, Setting
 from jaxcount.model.predictor import Term
 from jaxcount.model.priors import STANDARD_NORMAL, LogNormal, Normal, Number
+from jaxcount.model.special import materialised
 from jaxcount.model.values import Draws, Parameters, Values
 
 # Most of its mass is on scales too small to matter, so a factor that is not needed does little harm.
@@ -53,7 +54,9 @@ class Factors(Term):
         score, loading, xp = values.score, values.loading, values.loading.__array_namespace__()
         by_respondent = xp.concatenate([score, xp.ones_like(score[..., :1])], axis=-1)
         by_group = xp.concatenate([loading, -0.5 * (loading**2).sum(-1, keepdims=True)], axis=-1)
-        return matmul(by_respondent, by_group.swapaxes(-1, -2))
+        by_factor = by_group.swapaxes(-1, -2)
+        # Kept in this shape, so is its gradient, which a CPU then works out four times as fast.
+        return matmul(by_respondent, by_factor if xp is np else materialised(by_factor))
 
     def derive(self, data: ModelData, values: Values) -> dict[str, Array]:
         return {"real_group": data.table.real_group}  # padding has a rate too
