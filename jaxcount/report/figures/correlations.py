@@ -44,7 +44,7 @@ def group_map(fit: "FitResults") -> Figure:
     groups = fit.groups[shown]
     places, share = map_of_groups(mean[np.ix_(shown, shown)])
     x, y = (pd.Series(own, groups.index) for own in places.T)
-    figure, axes = canvas.single(6, Margins(0.2, 0.4, 0.2, 0.4))
+    figure, axes = canvas.single(6, Margins(0.55, 0.55, 0.25, 0.4))
     known = groups.known_share.notna()
     for chosen, name, style in ((known, "known size", "o"), (~known, "unknown size", "D")):
         if chosen.any():
@@ -55,8 +55,7 @@ def group_map(fit: "FitResults") -> Figure:
     for limit, own, length in ((axes.set_xlim, x, frame.width), (axes.set_ylim, y, frame.height)):
         limit((own.min() + own.max()) / 2 + unit * length * np.array([-0.5, 0.5]))
     shows = "There is hardly any pattern" if np.isnan(share) else f"The plane shows {share:.0%} of the pattern"
-    axes.set(xticks=[], yticks=[], xlabel=f"{shows} in the correlations")
-    axes.spines[:].set(visible=True, color="#c9ccd1")
+    axes.set_xlabel(f"{shows} in the correlations")
     name_points(axes, x, y, groups.label[np.hypot(x, y).nlargest(_MOST_NAMED).index])
     canvas.legend_above(figure)
     return figure
