@@ -71,7 +71,7 @@ def test_every_kind_of_advice_runs_as_printed(messy, command, tmp_path, monkeypa
     fits = {kind: jc.load(tmp_path / f"my run-{kind}") for kind in KINDS - {"outliers"}}
     assert {len(fit.survey.ids) for fit in fits.values()} == {999}
     assert all(fit.groups.known_share.round(8).equals(messy.groups.known_share.round(8)) for fit in fits.values())
-    assert (fits["family"].config.model.family, fits["correlation"].config.model.family) == ("lognormal", "correlated")
+    assert (fits["family"].config.model.family, fits["correlation"].config.model.factors) == ("lognormal", "auto")
     assert "age_decile" in set(fits["covariates"].effects.covariate) and fits["weighted"].survey.is_weighted
     assert fits["capped"].survey.answers.low[:, -1].max() < 8
     assert fits["heaping"].heaping is not None and fits["heaping"].survey.answers.exact[:, 1].all()
