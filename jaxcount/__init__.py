@@ -7,7 +7,7 @@ from jaxcount.common import forks  # noqa: F401  (it must see every fork)
 
 if TYPE_CHECKING:
     from jaxcount import core
-    from jaxcount.api import compare, experiment, fit, fit_many, scaleup, select, simulate
+    from jaxcount.api import compare, experiment, fit, fit_many, plan, scaleup, select, simulate
     from jaxcount.errors import InputError, SaveError
     from jaxcount.report import figures
     from jaxcount.survey.survey import Survey
@@ -28,6 +28,7 @@ __all__ = [
     "fit",
     "fit_many",
     "load",
+    "plan",
     "scaleup",
     "select",
     "simulate",

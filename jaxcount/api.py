@@ -14,6 +14,7 @@ from jaxcount.common.stopwatch import Stopwatch
 from jaxcount.config.loading import changed
 from jaxcount.config.schema import Config, SimulateConfig
 from jaxcount.errors import InputError
+from jaxcount.problem.estimate_settings import with_tables_read
 from jaxcount.problem.mixing_inputs import with_demography
 from jaxcount.survey.survey import Survey
 from jaxcount.workflows.fitting import checkpoint_for, fit_problem
@@ -22,7 +23,7 @@ from jaxcount.workflows.sources import Source, config_of, load, opened, problem_
 
 if TYPE_CHECKING:
     from jaxcount.problem.problem import Problem
-    from jaxcount.workflows.simulation import Simulation
+    from jaxcount.workflows.simulated import Simulation
     from jaxcount.workflows.study import Study
 
 
@@ -139,6 +140,13 @@ def simulate(source: Config | str | Path | None = None, **settings: object) -> "
     return simulation.simulate(changed(config, {"simulate": settings}))
 
 
+def plan(run: Run | None = None, **settings: object) -> pd.DataFrame:
+    """The respondents needed for a relative `margin` of error, or to detect a `change`: by a run, or by guesses."""
+    from jaxcount.workflows.planning import plan_for
+
+    return plan_for(run, settings).table
+
+
 def scaleup(source: Source, **settings: object) -> ScaleUp:
     """Killworth's closed-form estimators, with standard errors that follow the survey's design."""
     from jaxcount.analysis.sizes.scaleup import scale_up
@@ -147,6 +155,7 @@ def scaleup(source: Source, **settings: object) -> ScaleUp:
     source = opened(source)
     config = config_of(source, settings)
     survey = with_demography(survey_of(source, config, settings), config.model.mixing)
+    survey, config = with_tables_read(survey, config)
     groups, respondents, notes, discord = scale_up(survey, config)
     notes = list(filter(None, [discord, *survey.notes, *notes]))
     return ScaleUp(groups, respondents, notes, config.model_copy(update={"survey": survey.config}), survey, discord)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -243,6 +243,39 @@ def simulate(config_file: ConfigFile, out: Out = None, settings: Settings = None
 
     api.simulate(config).save(out)
     _finish(f"Fit it with: jaxcount fit {out / 'config.yaml'}", out)
+
+
+def _number(help: str) -> Any:
+    return typer.Option(metavar="X", help=help)
+
+
+@app.command()
+def plan(
+    run: Annotated[Path | None, typer.Argument(metavar="[RUN]", help="An earlier run of a like survey.")] = None,
+    out: Out = None,
+    margin: Annotated[float | None, _number("The relative sampling error, such as 0.2 for ±20%.")] = None,
+    change: Annotated[float | None, _number("The ratio to detect between two waves, such as 1.5.")] = None,
+    power: Annotated[float | None, _number("The chance of detecting it. [default: 0.8]")] = None,
+    drift: Annotated[float | None, _number("The sd of reporting's log drift. [default: the run's, or 0.05]")] = None,
+    prevalence: Annotated[float | None, _number("With no run: the group's share, such as 0.003.")] = None,
+    degree: Annotated[float | None, _number("With no run: the mean network size.")] = None,
+    overdispersion: Annotated[float | None, _number("With no run: the group's. [default: 6]")] = None,
+    design_effect: Annotated[float | None, _number("With no run. [default: 1]")] = None,
+    scaling_share: Annotated[float | None, _number("With no run: the known groups' total. [default: 0.1]")] = None,
+    scaling_overdispersion: Annotated[float | None, _number("With no run: theirs. [default: 2]")] = None,
+    scaling_groups: Annotated[int | None, _number("With no run: their number. [default: 20]")] = None,
+) -> None:
+    """How many respondents a margin of error or a change needs."""
+    settings = {name: value for name, value in locals().items() if name not in ("run", "out")}
+    from jaxcount.report.plans import plan_notes, plan_summary
+    from jaxcount.storage.folders import require_replaceable
+    from jaxcount.workflows.planning import plan_for, save_plan
+
+    out = out or Path("runs", f"{run.resolve().name}-plan" if run else "plan")
+    require_replaceable(out, "plan")
+    result = plan_for(run, settings)
+    save_plan(result, plan_notes(result), out)
+    _finish(plan_summary(result), out)
 
 
 @app.command()

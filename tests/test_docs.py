@@ -17,7 +17,7 @@ from jaxcount.config.loading import load_config
 from jaxcount.storage import example
 from jaxcount.workflows.checking import Checks
 from jaxcount.workflows.result import ScaleUp
-from jaxcount.workflows.simulation import Simulation
+from jaxcount.workflows.simulated import Simulation
 from jaxcount.workflows.study import Study
 from jaxcount.workflows.textbook import CountCheck
 from tests.helpers import page_text

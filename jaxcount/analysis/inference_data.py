@@ -36,13 +36,13 @@ def inference_data(
     quantities = Draws(
         degree=renormaliser.degree(chains, np.arange(len(survey.ids))), **renormaliser.group_quantities(chains)
     )
-    groups = {"posterior": as_dataset(quantities, survey, renormaliser, survey.ids)}
+    groups = {"posterior": as_dataset(quantities, survey, renormaliser, survey.row_names)}
 
     # One axis over the answers that were given, so that a gap is in no group.
     asked = np.nonzero(survey.answers.answered)
     names = {
         "answer": np.arange(len(asked[0])),
-        "answer_respondent": ("answer", survey.ids[asked[0]]),
+        "answer_respondent": ("answer", survey.row_names[asked[0]]),
         "answer_group": ("answer", survey.groups.index.to_numpy(object)[asked[1]]),
     }
 

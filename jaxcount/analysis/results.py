@@ -40,6 +40,9 @@ class FitResults:
     segregation: pd.DataFrame | None  # a folder from before 0.5.0 has none
     makeup: pd.DataFrame | None
     correlation: pd.DataFrame | None
+    waves: pd.DataFrame | None
+    changes: pd.DataFrame | None
+    bias: pd.DataFrame | None
     facts: Facts
     notes: list[str]
     seconds: dict[str, float]

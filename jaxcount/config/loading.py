@@ -50,6 +50,14 @@ def anchored(config: Config, folder: Path) -> Config:
     if (mixing := config.model.mixing) is not None and mixing.profiles:
         mixing = mixing.model_copy(update={"profiles": absolute(mixing.profiles, folder)})
         update["model"] = config.model.model_copy(update={"mixing": mixing})
+    estimates, biases = config.estimates, dict(config.estimates.bias)
+    for name, bias in biases.items():
+        if bias.members is not None and bias.members.file:
+            members = bias.members.model_copy(update={"file": absolute(bias.members.file, folder)})
+            biases[name] = bias.model_copy(update={"members": members})
+            update["estimates"] = estimates = estimates.model_copy(update={"bias": biases})
+    if isinstance(estimates.domains, str):
+        update["estimates"] = estimates.model_copy(update={"domains": absolute(estimates.domains, folder)})
     return config.model_copy(update=update)
 
 

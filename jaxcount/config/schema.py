@@ -79,6 +79,7 @@ Counts = Annotated[list[Count], BeforeValidator(_as_list)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
 Word = BeforeValidator(_as_lower_case)
 FamilyName = Annotated[str, Word]
+ByWave = Positive | Annotated[dict[Text, Positive], Field(min_length=1)]
 Rank = Annotated[Literal["auto"] | int, BeforeValidator(_as_rank)]
 
 
@@ -103,13 +104,10 @@ class Coding(Section):
     answers_are_counts: bool | None = None
 
 
-class GroupConfig(Coding):
+class KnownSize(Section):
     size: Positive | None = None
     share: Share | None = None
     size_sd: Positive | None = None
-    column: Text | None = None
-    label: Text | None = None
-    kind: Text | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -117,6 +115,13 @@ class GroupConfig(Coding):
         if isinstance(value, dict):
             return {{"known_size": "size", "known_share": "share"}.get(key, key): item for key, item in value.items()}
         return value if value is None or isinstance(value, cls) else {"size": value}
+
+
+class GroupConfig(KnownSize, Coding):
+    waves: dict[Text, KnownSize] | None = None  # for the waves in which its size is another
+    column: Text | None = None
+    label: Text | None = None
+    kind: Text | None = None
 
 
 class FileConfig(Section):
@@ -131,6 +136,7 @@ class GroupsTable(FileConfig):
     """The groups table's own names for its columns."""
 
     group: Text | None = None
+    wave: Text | None = None
     known_size: Text | None = None
     known_share: Text | None = None
     size_sd: Text | None = None
@@ -163,10 +169,12 @@ class SurveyConfig(FileConfig, Coding):
     groups_table: GroupsTable = GroupsTable()
     add_groups: Groups = {}
     id: Text | None = None
+    wave: Text | None = None
+    wave_order: Texts = []
     long: LongLayout | None = None
     where: dict[Text, Texts] = {}
     exclude: Texts = []
-    population: Positive | None = None
+    population: ByWave | None = None
     zeros: Annotated[Literal["real", "not_asked"], Word] | None = None
     totals_row: Annotated[Literal["drop", "keep"], Word] | None = None
     covariates: Annotated[dict[Text, CovariateConfig], BeforeValidator(_names_as_mapping)] = {}
@@ -266,12 +274,40 @@ class Factor(Section):
         return self
 
 
+class Members(FileConfig):
+    """A sample of a hidden group. With no file, the one that a simulated survey brings."""
+
+    contacts: Annotated[Texts, Field(min_length=1)] = ["contacts"]
+    aware: Annotated[Texts, Field(min_length=1)] = ["aware"]
+    probe_size: Annotated[Number, Field(ge=1)] | None = None
+    weight: Text | None = None
+    network_size: Text | None = None
+    recruiter: Text | None = None
+    id: Text | None = None
+    missing_codes: Codes | None = None
+
+    @model_validator(mode="after")
+    def _one_reading(self) -> "Members":
+        if self.file is None and any(self.model_dump(exclude_defaults=True)):
+            raise ValueError("needs file, the path of the members' answers")
+        if self.file is not None and self.probe_size is None:
+            raise ValueError("needs probe_size, the number of people in the groups that members were asked about")
+        if len(self.contacts) != len(self.aware):
+            raise ValueError("should name as many columns under aware as under contacts")
+        if self.weight and self.network_size:
+            raise ValueError("should have weight or network_size, which stands for a weight, but not both")
+        return self
+
+
 class Bias(Section):
     transmission_rate: Factor | None = None
     degree_ratio: Factor | None = None
+    members: Members | None = None
 
     @model_validator(mode="after")
     def _rate_is_a_share(self) -> "Bias":
+        if self.members is not None and (self.transmission_rate or self.degree_ratio):
+            raise ValueError("should have members, which gives both factors, or the factors, but not both")
         if (rate := self.transmission_rate) is not None:
             if max(rate.mean or 0, rate.high or 0) > 1:
                 raise ValueError("transmission_rate is a share, and should be at most 1")
@@ -281,7 +317,7 @@ class Bias(Section):
 
 
 class Domain(Section):
-    population: Positive | None = None
+    population: ByWave | None = None
     known_sizes: dict[Text, Positive] = {}
     denominators: dict[Text, Positive] = {}
 
@@ -297,7 +333,8 @@ class EstimatesConfig(Section):
     denominators: dict[Text, Positive] = {}
     denominator_names: dict[Text, Text] = {}
     by: Text | None = None
-    domains: dict[Text, Domain] = {}
+    domains: Annotated[dict[Text, Domain] | str, BeforeValidator(_names_as_mapping)] = {}  # or the path of a table
+    pool: bool = False
     replicates: Annotated[Whole, Field(ge=20, le=100_000)] = 1000
 
 
@@ -354,7 +391,34 @@ class SimulateConfig(FamilySwitches):
     effect_size: Annotated[Number, Field(ge=0, le=3)] = 0.6
     missing: Annotated[Number, Field(ge=0, lt=1)] = 0
     ranges: Counts = []
+    waves: Annotated[Whole, Field(ge=1, le=100)] = 1
+    panel: bool = False
+    change: Positive = 1
+    degree_change: Positive = 1
+    drift: Annotated[Number, Field(ge=0, le=3)] = 0
+    areas: Annotated[Whole, Field(ge=1, le=1000)] = 1
+    area_spread: Annotated[Number, Field(ge=0, le=3)] = 0.35
+    members: Annotated[Whole, Field(ge=0, le=100_000)] = 0
+    recruited: bool = False
+    transmission_rate: Annotated[Number, Field(gt=0, le=1)] = 1
+    degree_ratio: Positive = 1
     seed: Seed | None = None
+
+
+class PlanConfig(Section):
+    """What a survey must achieve, and the guesses that stand in for an earlier run."""
+
+    margin: Annotated[Number, Field(ge=0.001, le=1)] | None = None
+    change: Annotated[Number, Field(ge=0.001, le=1000)] | None = None
+    power: Annotated[Number, Field(ge=0.5, lt=1)] = 0.8
+    drift: Annotated[Number, Field(ge=0, le=3)] | None = None
+    prevalence: Share | None = None
+    degree: Positive | None = None
+    overdispersion: Annotated[Number, Field(ge=1)] = 6
+    design_effect: Positive = 1
+    scaling_share: Annotated[Number, Field(gt=0, le=1)] = 0.1
+    scaling_overdispersion: Annotated[Number, Field(ge=1)] = 2
+    scaling_groups: Annotated[Whole, Field(ge=5, le=1000)] = 20
 
 
 class Config(Section):

@@ -1,5 +1,6 @@
-"""The regions or years that sizes are wanted for."""
+"""The regions or other parts of the population that sizes are wanted for."""
 
+import difflib
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,8 +16,8 @@ from jaxcount.survey import limits
 from jaxcount.survey.groups import by_group
 from jaxcount.survey.survey import Survey
 from jaxcount.survey.text import as_text, value_key
+from jaxcount.survey.waves import population_in
 
-_MOST_DOMAINS = 1000
 _WHOLE = 0.02  # how near to the population the domains' must add up, to divide it
 _NEARLY_WHOLE = 0.2  # and to stand in for the weights
 _OVERLAPPING = 1.5  # domains whose populations add up to this many nations are years, and not parts of it
@@ -48,49 +49,98 @@ class Domains(NamedTuple):
     def are_parts(self) -> bool:
         return bool(np.nansum(self.share) < _OVERLAPPING)
 
+    def parts(self, weights: np.ndarray) -> np.ndarray:
+        """Each one's part of them all. Those with no population share what the others leave, by their weights."""
+        weight, unsized = np.bincount(self.codes, weights, len(self.each)), np.isnan(self.share)
+        if not self.are_parts:
+            return weight / weight.sum()
+        left = max(1 - np.nansum(self.share), 0) * weight / ((weight * unsized).sum() or 1)
+        parts = np.where(unsized, left, self.share)
+        return parts / parts.sum()
 
-def find_domains(survey: Survey, config: EstimatesConfig, scale: Scale) -> Domains | None:
-    if config.by is None:
-        if config.domains:
-            raise InputError("estimates.domains needs estimates.by, the column that says who is in which domain.")
-        return None
-    values = survey.covariate(config.by, "estimates.by").astype("category")
-    names = [as_text(level) for level in values.cat.categories]
-    limits.require_within(len(names), _MOST_DOMAINS, "domains", "estimates.by")
+
+def listed_domains(config: EstimatesConfig) -> dict[str, DomainConfig]:
+    assert not isinstance(config.domains, str), "a `Problem` has read the table"
+    return config.domains
+
+
+def _domain_names(values: pd.Series, config: EstimatesConfig) -> list[str]:
+    """Those of the respondents, and after them any that is listed and has none."""
+    names, listed = [as_text(level) for level in values.cat.categories], listed_domains(config)
     if values.isna().any():
         advice = f"Fill it in, or give blanks a name with `survey.covariates.{config.by}.recode`."
         raise InputError(f"estimates.by: {int(values.isna().sum()):,} respondents have no {config.by}. {advice}")
-    given, keys = {value_key(name): domain for name, domain in config.domains.items()}, set(map(value_key, names))
-    if unknown := [name for name in config.domains if value_key(name) not in keys]:
+    keys, given = set(map(value_key, names)), set(map(value_key, listed))
+    empty = [name for name in listed if value_key(name) not in keys]
+    limits.require_within(len(names) + len(empty), limits.DOMAINS, "domains", "estimates.by")
+    if empty and not config.pool:
         raise InputError(
-            f'estimates.domains: no respondent who answered has {config.by} "{unknown[0]}". Take it off the list if '
-            f"it was not surveyed. {nearest(unknown[0], names)}"
+            f'estimates.domains: no respondent who answered has {config.by} "{empty[0]}". Take it off the list if it '
+            f"was not surveyed, or predict it with `estimates.pool: true`. {nearest(empty[0], names)}"
+        )
+    # One area under two spellings would be counted twice.
+    unlisted = [name for name in names if value_key(name) not in given]
+    for name in unlisted if empty else ():
+        if len(unlisted) == len(names) or difflib.get_close_matches(value_key(name), map(value_key, empty), 1, 0.7):
+            raise InputError(
+                f'estimates.domains: "{name}" has respondents but is not listed, while others are listed that have '
+                f"none. If they are the same place, spell it alike; if not, list it too. {nearest(name, empty)}"
+            )
+    return [*names, *empty]
+
+
+def require_respondents(survey: Survey, config: EstimatesConfig) -> None:
+    """Enough in each domain; or for pooling, in two of them."""
+    if config.by is None:
+        if config.domains or config.pool:
+            key = "domains" if config.domains else "pool"
+            raise InputError(f"estimates.{key} needs estimates.by, the column that says who is in which domain.")
+        return
+    counts = survey.covariate(config.by, "estimates.by").astype("category").value_counts(sort=False)
+    limits.require_within(len(counts), limits.DOMAINS, "domains", "estimates.by")
+    few, advice = counts.index[counts < FEWEST_RESPONDENTS], f"by `survey.covariates.{config.by}.recode`"
+    if config.pool and len(counts) - len(few) < 2:
+        raise InputError(
+            f"estimates.pool: it takes two domains of {FEWEST_RESPONDENTS} respondents to see how far they differ. "
+            f"Merge some {advice}."
+        )
+    if len(few) and not config.pool:
+        raise InputError(
+            f'estimates.by: "{as_text(few[0])}" has fewer than {FEWEST_RESPONDENTS} respondents. Merge it with another '
+            f"{advice}, or let small areas borrow from each other with `estimates.pool: true`."
         )
 
+
+def find_domains(survey: Survey, config: EstimatesConfig, scale: Scale, wave: str = "") -> Domains | None:
+    """`survey` is of this one wave."""
+    if config.by is None:
+        return None
+    values = survey.covariate(config.by, "estimates.by").astype("category")
+    given = {value_key(name): domain for name, domain in listed_domains(config).items()}
     domains, codes = [], values.cat.codes.to_numpy(np.int64)
     members = pd.Series(codes).groupby(codes).indices
-    for code, name in enumerate(names):
+    for code, name in enumerate(_domain_names(values, config)):
         own, place = given.get(value_key(name), DomainConfig()), f"estimates.domains.{name}"
-        if (own.known_sizes or own.denominators) and own.population is None:
+        if isinstance(own.population, dict) and not wave:
+            raise InputError(f"{place}.population: numbers by wave need survey.wave, the column of each row's wave.")
+        population = population_in(wave, own.population, f"{place}.population")
+        if (own.known_sizes or own.denominators) and population is None:
             raise InputError(f"{place}: its known sizes and denominators need its population. Add it.")
         local = scale
         if own.known_sizes:
             sizes = by_group(survey.groups.index, own.known_sizes, place)
-            if np.nanmax(sizes) >= own.population:
+            if np.nanmax(sizes) >= population:
                 raise InputError(f"{place}: a known size is not under the population. Correct one of them.")
-            shares = sizes / own.population
+            shares = sizes / population
             local = replace(
                 scale,
                 known=scale.reported(shares),
                 groups=scale.groups.assign(known_size=sizes, known_share=shares, size_sd=np.nan),
             )
         denominators = by_group(survey.groups.index, own.denominators, place)
-        rows = members.get(code, ())
-        if len(rows) < FEWEST_RESPONDENTS:
-            advice = f"Merge it with another by `survey.covariates.{config.by}.recode`."
-            raise InputError(f'estimates.by: "{name}" has fewer than {FEWEST_RESPONDENTS} respondents. {advice}')
         if not local.members.any():
             raise InputError(f"{place}: none of its known sizes is among scaling.groups. Add one that is.")
-        domains.append(Domain(name, rows, own.population, local, bool(own.known_sizes), denominators))
+        rows = members.get(code, codes[:0])
+        domains.append(Domain(name, rows, population, local, bool(own.known_sizes), denominators))
     populations = np.array([domain.population for domain in domains], float)
     return Domains(domains, codes, populations / (survey.population or np.nan))

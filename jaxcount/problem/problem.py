@@ -15,13 +15,14 @@ from jaxcount.model.predictive import cells_at
 from jaxcount.model.spec import ModelSpec
 from jaxcount.model.terms.mixing import Mixing
 from jaxcount.model.values import Draws
-from jaxcount.problem.domains import Domains, find_domains
-from jaxcount.problem.estimate_settings import check_settings
+from jaxcount.problem.domains import Domains
+from jaxcount.problem.estimate_settings import check_settings, with_tables_read
 from jaxcount.problem.factor_count import count_factors
 from jaxcount.problem.mixing_inputs import trait_columns, trait_notes, traits_of, with_demography
 from jaxcount.problem.model_choice import require_room_for_factors, spec_for, unused_priors
 from jaxcount.problem.renormaliser import Renormaliser
 from jaxcount.problem.scale import Scale
+from jaxcount.problem.waves import Wave
 from jaxcount.runtime.devices import Placement
 from jaxcount.runtime.workload import Workload
 from jaxcount.survey.design_matrix import DesignMatrix, build_design
@@ -47,6 +48,7 @@ class Problem:
         """`rank` is what `factors: auto` came to before, for a problem that has to match earlier draws."""
         config = config.model_copy(update={"survey": survey.config, "grid": {}})
         survey = with_demography(survey, mixing := config.model.mixing)
+        survey, config = with_tables_read(survey, config)
         design, traits = build_design(survey, config.model), np.zeros((len(survey.ids), 0))
         kept = {name: survey.covariate(name, "estimates.by") for name in filter(None, [config.estimates.by])}
         survey = survey.keeping(design.sources | kept)
@@ -58,7 +60,7 @@ class Problem:
         rank = (rank or count_factors(survey.answers)) if asked == "auto" else asked
         problem = cls(survey, config, design, traits, picked, rank)
         problem._refuse_nonsense()
-        check_settings(problem.survey, config, problem.scale)
+        _ = problem.waves  # finding them checks the estimates' settings
         return problem
 
     def _refuse_nonsense(self) -> None:
@@ -82,9 +84,12 @@ class Problem:
                     f"model.cell_covariates are for the log-linear families, and {family.name} is not one."
                 )
 
-    def prior_notes(self) -> list[str]:
+    def model_notes(self) -> list[str]:
         unused = unused_priors(self.config)
-        return [f"model.priors.{key} changes nothing in this model, since {reason}." for key, reason in unused.items()]
+        notes = [f"model.priors.{key} changes nothing in this model, since {reason}." for key, reason in unused.items()]
+        if self.config.model.factors == "auto":
+            notes.append(f"model.factors: auto took {counted(self.rank, 'factor')}.")
+        return notes
 
     @cached_property
     def mixing(self) -> Mixing | None:
@@ -120,8 +125,13 @@ class Problem:
         return Scale.checked(self.survey.groups, self.config.scaling)
 
     @cached_property
+    def waves(self) -> list[Wave]:
+        return check_settings(self.survey, self.config, self.scale)
+
+    @property
     def domains(self) -> Domains | None:
-        return find_domains(self.survey, self.config.estimates, self.scale)
+        """Those of the last wave."""
+        return self.waves[-1].domains
 
     @cached_property
     def renormaliser(self) -> Renormaliser:

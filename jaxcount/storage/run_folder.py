@@ -46,6 +46,9 @@ _TABLES = (
     "segregation",
     "makeup",
     "correlation",
+    "waves",
+    "changes",
+    "bias",
 )
 
 
@@ -178,6 +181,9 @@ def load_run(folder: Path) -> SavedRun:
         "segregation": tables.get("segregation"),
         "makeup": tables.get("makeup"),
         "correlation": tables.get("correlation"),
+        "waves": tables.get("waves"),
+        "changes": tables.get("changes"),
+        "bias": tables.get("bias"),
         "survey": replace(survey, config=config.survey),
         "posterior": posterior,
         "config": config,
@@ -221,6 +227,6 @@ def _as_fitted(config: Config, survey: Survey) -> Config:
     added = {}
     for name, group in config.survey.add_groups.items():
         added[name] = group.model_dump(exclude_none=True)
-        if name_key(name) in unknown:
+        if name_key(name) in unknown and not group.waves:
             added[name] |= {"size": None, "share": None}
     return changed(config, {"model": model, "survey": {"exclude": survey.config.exclude, "add_groups": added}})

@@ -9,7 +9,9 @@ import xarray as xr
 from jaxcount.config.schema import SurveyConfig
 from jaxcount.model.answers import Answers
 from jaxcount.survey.demography import Demography
+from jaxcount.survey.members import MemberSample
 from jaxcount.survey.survey import Survey
+from jaxcount.survey.waves import Waves
 
 _OPEN = -1  # in answer_high
 
@@ -54,6 +56,12 @@ def survey_dataset(survey: Survey) -> xr.Dataset:
         variables["profile_members"] = ("group", "profile_sex", "profile_age"), demography.members
         variables["profile_ages"] = ("profile_end", "profile_age"), [demography.age_low, demography.age_high]
         about["profiles"] = {name: getattr(demography, name) for name in ("sexes", "file", "sized", "unused")}
+    if (waves := survey.waves) is not None:
+        variables["wave_of_row"] = "respondent", waves.codes
+        variables["wave_population"] = "wave", waves.populations
+        variables["wave_known"] = ("wave", "group", "known"), waves.known
+        about["waves"] = waves.names
+    about["members"] = {group: sample._asdict() for group, sample in survey.members.items()}
     dataset = xr.Dataset(
         variables, coordinates, {name: json.dumps(value, default=_plain) for name, value in about.items()}
     )
@@ -84,6 +92,10 @@ def saved_survey(dataset: xr.Dataset, config: SurveyConfig) -> Survey:
         )
         sexes, sized, unused = (tuple(profiles[name]) for name in ("sexes", "sized", "unused"))
         demography = Demography(sexes, youngest, oldest, counts[0], counts[1], profiles["file"], sized, unused)
+    waves = None
+    if "waves" in about:
+        arrays = (dataset[f"wave_{name}"].to_numpy() for name in ("of_row", "population", "known"))
+        waves = Waves(tuple(about["waves"]), *arrays)
     names = ("label", "kind", "known_size", "known_share", "size_sd")
     return Survey(
         ids=dataset.respondent.to_numpy().astype(object),
@@ -101,6 +113,8 @@ def saved_survey(dataset: xr.Dataset, config: SurveyConfig) -> Survey:
         replicate_weights=dataset["replicate_weights"].to_numpy() if "replicate_weights" in dataset else None,
         heaped=tuple(about.get("heaped", ())),  # before 0.5.0, `heaping` widened the answers instead
         demography=demography,
+        waves=waves,
+        members={group: MemberSample(**sample) for group, sample in about.get("members", {}).items()},
         notes=tuple(about["notes"]),
         saved_columns=tuple(about.get("columns", ())),
         saved_labels={name: dict(pairs) for name, pairs in about.get("labels", {}).items()},

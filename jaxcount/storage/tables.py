@@ -27,6 +27,9 @@ _TEXT_COLUMNS = (
     "other_group",
     "compares",
     "sex",
+    "wave",
+    "from",
+    "to",
 )
 
 

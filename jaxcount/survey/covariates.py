@@ -100,18 +100,22 @@ def _is_code(value: float, times: int, rest: np.ndarray, rest_times: np.ndarray)
     return (value > 10 and value > 1.7 * rest.max()) or bool(gammainc(times, 2 * due) < (1e-2 if value > 10 else 1e-4))
 
 
-def _require_no_codes(sheet: Sheet, column: Column, numbers: np.ndarray, config: CovariateConfig, name: str) -> None:
+def likely_codes(column: Column, numbers: np.ndarray) -> list[int]:
+    """Which of a column's distinct numbers look like codes for no answer."""
     given = ~np.isnan(numbers)
     suspect = np.isin(numbers, _CODES)
     for value in (8, 9, 66, 77, 88):  # also ordinary values, so they count among the rest for the larger codes
         suspect &= ~((numbers == value) & (numbers[given & ~suspect].max(initial=0) > value))
     rest = given & ~suspect
-    likely = [
+    return [
         int(at)
         for at in np.flatnonzero(suspect)
         if rest.any() and _is_code(numbers[at], column.times[at], numbers[rest], column.times[rest])
     ]
-    if likely:
+
+
+def _require_no_codes(sheet: Sheet, column: Column, numbers: np.ndarray, config: CovariateConfig, name: str) -> None:
+    if likely := likely_codes(column, numbers):
         codes = [*config.missing_codes, *map(as_text, np.unique(numbers[likely]))]
         advice = (
             f"That looks like a code for no answer. If it is, add {_line(name, 'missing_codes', codes)}. "

@@ -15,6 +15,9 @@ RANGE_END = 10_000
 COVARIATE_COLUMNS = 200
 CATEGORY_LEVELS = 100
 PROFILE_ROWS = 5_000_000
+WAVES = 100
+DOMAINS = 1_000
+MEMBERS = 100_000
 
 
 def require_within(found: int, limit: int, what: str, source: str) -> None:

@@ -17,11 +17,13 @@ from jaxcount.survey import limits, rows
 from jaxcount.survey.answers import ReadColumn, coarsened, read_answers, spread_out
 from jaxcount.survey.covariates import coarse_trait, read_covariate
 from jaxcount.survey.formats import read_sheet
-from jaxcount.survey.groups import groups_frame, read_groups
+from jaxcount.survey.groups import groups_frame, read_groups, steady_population
 from jaxcount.survey.misreads import cells, shapes, summaries, values, zeros
 from jaxcount.survey.misreads.questions import Questions, Reading
 from jaxcount.survey.sheet import Sheet
 from jaxcount.survey.survey import GivenGroups, Survey
+from jaxcount.survey.text import as_text
+from jaxcount.survey.waves import Waves, read_wave
 
 _MOST_TRAITS, _MOST_TRIED = 40, 150
 
@@ -58,7 +60,7 @@ def read_survey(
 def survey_in(
     sheet: Sheet, config: SurveyConfig, groups: dict[str, GroupConfig], covariates: Sequence[str] = ()
 ) -> Survey:
-    described = groups_frame(groups, config.population)
+    described = pd.DataFrame() if config.wave else groups_frame(groups, steady_population(config))
     questions = Questions(groups)
     notes: list[str] = []
     positions = _answer_positions(sheet, groups)
@@ -69,6 +71,14 @@ def survey_in(
     traits = _traits(sheet, {*positions, *(position for name in named if name for position in sheet.matches(name))})
     categories = {name: trait.array for name, trait in traits.items() if trait.dtype == "category"}
     notes += _ask_about_answers(sheet, read, categories, questions)
+    wave = None
+    if config.wave:
+        wave, said = read_wave(sheet, config)
+        notes += said
+        unasked = zeros.unasked_in_waves(sheet, wave, answers, _left_blank(read, wave), config.zeros, questions)
+        if unasked.any():
+            notes.append(f"{counted(int(unasked.sum()), 'answer')} that a wave never asked for count as missing.")
+            answers = answers.without(unasked)
     del read
     if config.zeros is None:
         zeros.ask_about_blocks(sheet, answers, categories, list(groups), questions)
@@ -84,6 +94,7 @@ def survey_in(
             f"{counted(silent, 'respondent')} gave no answer at all and {'was' if silent == 1 else 'were'} left out."
         )
         sheet, ids, answers = sheet.keep(keep), ids[keep], answers.rows(keep)
+        wave = None if wave is None else wave[keep]
         traits = {name: trait[keep].reset_index(drop=True) for name, trait in traits.items()}
     if not questions.asked:
         _require_answers(sheet, answers, np.asarray(answered.any(0)), list(groups))
@@ -92,9 +103,20 @@ def survey_in(
 
     heaped = tuple(name for name, group in groups.items() if _coding(config, group).heaping)
     survey = Survey(ids, described, answers, config, traits=traits, heaped=heaped, notes=tuple(notes), sheet=sheet)
+    if wave is not None:
+        with questions.gathering():
+            rows.require_distinct(sheet, ids, config.id, wave)
+        waves = Waves.of(wave, answers.answered, groups, config)
+        survey = replace(survey, waves=waves, groups=waves.describe(groups, answers.answered))
     survey = _with_other_columns(survey, sheet, covariates, questions)
     questions.stop_if_any()
     return survey
+
+
+def _left_blank(columns: list[ReadColumn], wave: pd.Categorical) -> np.ndarray:
+    """Waves × groups: where every cell is empty."""
+    typed = [np.array([as_text(value) != "" for value in read.column.values])[read.column.codes] for read in columns]
+    return np.column_stack([np.bincount(wave.codes, cells) == 0 for cells in typed])
 
 
 def _answer_positions(sheet: Sheet, groups: dict[str, GroupConfig]) -> list[int]:
@@ -116,8 +138,9 @@ def _coarsen(answers: Answers, columns: list[ReadColumn]) -> None:
 def _with_other_columns(survey: Survey, sheet: Sheet, covariates: Sequence[str], questions: Questions) -> Survey:
     """The ids are checked, and the design and the covariates read. Each complaint joins the questions."""
     config = survey.config
-    with questions.gathering():
-        rows.require_distinct(sheet, survey.ids, config.id)
+    if survey.waves is None:
+        with questions.gathering():
+            rows.require_distinct(sheet, survey.ids, config.id)
     with questions.gathering():
         design, replicate_weights = _design(sheet, config)
         survey = replace(survey, design=design, replicate_weights=replicate_weights)

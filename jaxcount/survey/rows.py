@@ -124,18 +124,24 @@ def identify(sheet: Sheet, config: SurveyConfig) -> tuple[Sheet, np.ndarray]:
     return sheet.keep(keep), ids.to_numpy(object)[keep]
 
 
-def require_distinct(sheet: Sheet, ids: np.ndarray, name: str | None) -> None:
+def require_distinct(sheet: Sheet, ids: np.ndarray, name: str | None, wave: pd.Categorical | None = None) -> None:
     if name is None:
         return
     if (blank := ids == "").any():
         raise InputError(f"{sheet.place(int(blank.argmax()), name)}: the id is blank. Fill it in, or remove survey.id.")
-    if len(set(ids)) < len(ids):
-        row = int(pd.Series(ids).duplicated().argmax())
-        first = sheet.cells.index[int((ids == ids[row]).argmax())]
+    keys = ids if wave is None else pd.factorize(ids)[0] * len(wave.categories) + wave.codes
+    if len(set(keys)) < len(keys):
+        row = int(pd.Series(keys).duplicated().argmax())
+        first = sheet.cells.index[int((keys == keys[row]).argmax())]
         advice = "Give each respondent one row, or set survey.long if each row is one answer."
-        if (wave := wave_column(sheet, ids)) is not None:
-            choice = {sheet.names[wave]: next(filter(None, sheet.column(wave).shown()))}
-            advice = f"To keep one of each respondent's rows, add, say, `survey.where: {yaml_text(choice)}`."
+        if wave is not None:
+            advice = f'Both are of wave "{wave[row]}". Give each respondent one row in each wave.'
+        elif (column := wave_column(sheet, ids)) is not None:
+            choice = {sheet.names[column]: next(filter(None, sheet.column(column).shown()))}
+            advice = (
+                f"To keep one of each respondent's rows, add, say, `survey.where: {yaml_text(choice)}`. To measure "
+                f"change, add `survey.wave: {yaml_text(sheet.names[column])}`."
+            )
         raise InputError(f'{sheet.place(row, name)}: the id "{ids[row]}" is repeated from row {first}. {advice}')
 
 
@@ -147,6 +153,10 @@ def widened(sheet: Sheet, config: SurveyConfig, wanted: Sequence[str]) -> Sheet:
     group = sheet.find(config.long.group, "survey.long.group")
     answer = sheet.find(config.long.answer, "survey.long.answer")
     who, people = pd.factorize(stripped(sheet, sheet.find(config.id, "survey.id")))
+    if config.wave:  # a respondent gets a row for each wave
+        wave = pd.factorize(stripped(sheet, sheet.find(config.wave, "survey.wave")).map(value_key))[0]
+        who, pairs = pd.factorize(wave * len(people) + who)
+        people = people[pairs % len(people)]
     asked = sheet.column(group)
     keys = {name_key(name): index for index, name in enumerate(wanted)}
     which = np.array(

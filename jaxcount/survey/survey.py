@@ -18,8 +18,11 @@ from jaxcount.model.answers import Answers
 from jaxcount.survey.answers import written
 from jaxcount.survey.covariates import read_covariate
 from jaxcount.survey.demography import Demography
+from jaxcount.survey.groups import steady_population
+from jaxcount.survey.members import MemberSample
 from jaxcount.survey.sheet import Labels, Sheet
 from jaxcount.survey.text import name_key, read_numbers
+from jaxcount.survey.waves import KNOWN, Waves
 
 GivenGroups: TypeAlias = Mapping[str, object] | Sequence[str] | pd.DataFrame | pd.Series | str | Path
 
@@ -38,6 +41,8 @@ class Survey:
     replicate_weights: np.ndarray | None = None  # respondents × replicates
     heaped: tuple[str, ...] = ()  # the groups whose answers may be rounded
     demography: Demography | None = None  # the groups' profiles, once a model has read them
+    waves: Waves | None = None
+    members: dict[str, MemberSample] = field(default_factory=dict)  # by hidden group, once a config has named them
     notes: tuple[str, ...] = ()
     sheet: Sheet | None = None  # where further covariates can be read from
     # What a saved run recalls of the sheet.
@@ -63,7 +68,45 @@ class Survey:
 
     @property
     def population(self) -> float | None:
-        return self.config.population
+        """With waves, the last one's."""
+        if self.waves is not None and isinstance(self.config.population, dict):
+            return float(self.waves.populations[-1])
+        return steady_population(self.config)
+
+    @cached_property
+    def row_names(self) -> np.ndarray:
+        """The ids; with their waves, if some recur."""
+        if self.waves is None or len(set(self.ids)) == len(self.ids):
+            return self.ids
+        return self.ids + " in " + self.waves.labels
+
+    def identifiers(self, rows: np.ndarray | slice = slice(None)) -> dict[str, np.ndarray]:
+        """The columns that say whose rows these are."""
+        return {"id": self.ids[rows]} | ({} if self.waves is None else {"wave": self.waves.labels[rows]})
+
+    def in_wave(self, wave: int) -> "Survey":
+        """One wave as a survey of its own, with its known sizes and its population."""
+        assert self.waves is not None
+        rows, population = self.waves.rows(wave), self.waves.populations[wave]
+        answers, groups = self.answers.rows(rows), self.groups.copy()
+        groups[KNOWN] = self.waves.known[wave]
+        if self.demography is not None:  # a profile gives a share, which holds in every wave
+            sized = groups.index.isin(self.demography.sized) & groups.known_share.isna() & answers.answered.any(0)
+            groups.loc[sized, "known_share"] = self.groups.known_share[sized]
+            groups.loc[sized, "known_size"] = self.groups.known_share[sized] * population
+        return replace(
+            self,
+            ids=self.ids[rows],
+            groups=groups,
+            answers=answers,
+            config=self.config.model_copy(update={"population": None if np.isnan(population) else float(population)}),
+            covariates={name: values.iloc[rows].reset_index(drop=True) for name, values in self.covariates.items()},
+            traits={},
+            design=self.design.iloc[rows].reset_index(drop=True) if len(self.design) else self.design,
+            replicate_weights=None if self.replicate_weights is None else self.replicate_weights[rows],
+            waves=None,
+            sheet=None,
+        )
 
     @cached_property
     def weights(self) -> np.ndarray:

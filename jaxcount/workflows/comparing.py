@@ -45,7 +45,8 @@ def _order_like(fit: Fit, first: Fit, names: tuple[str, str]) -> tuple[np.ndarra
     own, other = fit.survey, first.survey
     if own.fingerprint() == other.fingerprint():
         return np.ix_(*map(np.arange, own.answers.low.shape))
-    rows, columns = pd.Index(own.ids).get_indexer(pd.Index(other.ids)), own.groups.index.get_indexer(other.groups.index)
+    rows = pd.Index(own.row_names).get_indexer(pd.Index(other.row_names))
+    columns = own.groups.index.get_indexer(other.groups.index)
     order = np.ix_(rows, columns)
     alike = own.answers.low.shape == other.answers.low.shape and min(rows.min(), columns.min()) >= 0
     if not (alike and all(np.array_equal(a[order], b) for a, b in zip(own.answers, other.answers, strict=True))):

@@ -68,6 +68,10 @@ def _signature(problem: Problem) -> str:
     """Of everything read from files."""
     survey = problem.survey
     digest = hashlib.sha256(f"{survey.fingerprint()}{survey.groups.to_csv()}{problem.mixing}".encode())
+    if survey.members or problem.config.estimates.domains:
+        digest.update(f"{survey.members}{problem.config.estimates.domains}".encode())
+    if survey.waves is not None:
+        digest.update(survey.waves.codes.tobytes() + survey.waves.known.tobytes())
     for table in (survey.design, pd.DataFrame(survey.covariates), pd.DataFrame(survey.replicate_weights)):
         digest.update(pd.util.hash_pandas_object(table).to_numpy().tobytes() if table.size else b"")
     return digest.hexdigest()

@@ -18,6 +18,7 @@ from jaxcount.analysis.summaries import summarised
 from jaxcount.config.loading import changed
 from jaxcount.errors import InputError
 from jaxcount.problem.problem import Problem
+from jaxcount.problem.rereading import to_read_afresh
 
 AnyFit = TypeVar("AnyFit", bound=FitResults)
 
@@ -31,7 +32,7 @@ def _rescaled_problem(fit: FitResults, settings: Mapping[str, object]) -> Proble
         raise InputError(
             f"Changing `{refit[0]}` needs a new fit. Rescaling takes settings under scaling and estimates."
         )
-    return Problem.of(fit.survey, config, fit.problem.picked, fit.problem.rank)
+    return Problem.of(to_read_afresh(fit.survey, settings), config, fit.problem.picked, fit.problem.rank)
 
 
 def rescale(fit: AnyFit, settings: Mapping[str, object]) -> AnyFit:
@@ -89,7 +90,7 @@ def sensitivity(fit: FitResults, variants: Mapping[str, Mapping[str, object]] | 
         problem = _rescaled_problem(fit, settings)
         raw = raw_draws(fit.posterior["parameters"])
         draws = pooled(raw), pooled(problem.renormaliser.group_quantities(raw)), held_out_of(fit.posterior)
-        tables[name] = estimate(problem.survey, problem.config, problem.renormaliser, *draws).groups
+        tables[name] = estimate(problem, *draws, by_domain=False).groups
     columns = ["group", "size", "size_low", "size_high", "prevalence", "prevalence_low", "prevalence_high"]
     hidden = fit.groups.known_share.isna()
     rows = [

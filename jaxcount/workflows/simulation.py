@@ -1,7 +1,7 @@
-"""Simulated surveys, with their true values."""
+"""Drawing a survey from a known truth."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from jaxcount.analysis.heaping import heaping_table
-from jaxcount.config.loading import to_yaml
 from jaxcount.config.schema import (
     Config,
     GroupConfig,
@@ -35,72 +34,21 @@ from jaxcount.model.variates import make_key
 from jaxcount.problem.factor_count import most_factors
 from jaxcount.problem.mixing_inputs import traits_of
 from jaxcount.problem.model_choice import family_for, require_room_for_factors
+from jaxcount.problem.planted_cells import AREA, WAVE, Cells
+from jaxcount.problem.planted_members import member_settings, planted_members
 from jaxcount.problem.planted_profiles import planted_profiles
 from jaxcount.problem.recall import recalled
 from jaxcount.problem.scale import Scale
 from jaxcount.runtime.programs import call
-from jaxcount.storage import folders
-from jaxcount.storage.records import write_record
-from jaxcount.storage.tables import write_table
 from jaxcount.survey import limits
 from jaxcount.survey.design_matrix import DesignMatrix, build_design
 from jaxcount.survey.groups import groups_frame, read_groups
+from jaxcount.survey.members import members_in
+from jaxcount.survey.sheet import Sheet
 from jaxcount.survey.survey import Survey
+from jaxcount.workflows.simulated import Simulation
 
 _ROWS_AT_ONCE = 20_000
-
-
-@dataclass(frozen=True, eq=False)
-class Simulation:
-    """A survey, and tables of the truth in the terms that a fit reports."""
-
-    survey: Survey
-    groups: pd.DataFrame
-    respondents: pd.DataFrame
-    effects: pd.DataFrame
-    correlation: pd.DataFrame | None
-    heaping: pd.DataFrame | None
-    makeup: pd.DataFrame | None
-    model: dict[str, object]  # the settings of a fit that match the truth
-
-    def to_frame(self) -> pd.DataFrame:
-        return pd.concat(
-            [
-                pd.DataFrame({"id": self.survey.ids, **self.survey.covariates}),
-                self.survey.to_frame().reset_index(drop=True),
-            ],
-            axis=1,
-        )
-
-    def save(self, folder: str | Path) -> None:
-        tables = {
-            "survey": self.to_frame(),
-            "groups": self.survey.groups[["known_size", "kind"]].reset_index(),
-            **{
-                f"true_{name}": getattr(self, name)
-                for name in ("groups", "respondents", "effects", "correlation", "heaping", "makeup")
-            },
-        }
-        survey = {
-            "file": "survey.csv",
-            "id": "id",
-            "groups": "groups.csv",
-            "population": round(self.survey.population or 0),
-        }
-        # Nothing in a simulated table is a code or a skipped block, however much it may look like one.
-        survey |= {"zeros": "real", "answers_are_counts": True}
-        survey |= {"heaping": True} if self.survey.heaped else {}
-        model = dict(self.model)
-        config = {"survey": survey, "model": model} | ({"scaling": {"recall": True}} if model.pop("recall", 0) else {})
-        if self.survey.demography is not None:
-            tables["profiles"] = self.survey.demography.to_frame(self.survey.groups.index)
-            model["mixing"] = {"profiles": "profiles.csv"}
-        with folders.replacing(Path(folder), "simulate") as draft:
-            for name, table in tables.items():
-                if table is not None and len(table):
-                    write_table(draft / f"{name}.csv", table)
-            (draft / "config.yaml").write_text(to_yaml(config), "utf-8")
-            write_record(draft, "simulate", {})
 
 
 def _draw_block(
@@ -115,20 +63,41 @@ def _draw_block(
 
 
 def _draw_counts(
-    spec: ModelSpec, truth: Draws, overdispersion: np.ndarray, typical: float, x: np.ndarray, seed: int
+    spec: ModelSpec, truth: Draws, overdispersion: np.ndarray, typical: float, x: np.ndarray, seed: int, first: int
 ) -> tuple[np.ndarray, Draws]:
+    """`first` is the number of rows that have been drawn before these."""
     n, k = len(x), len(overdispersion)
     rows, blocks = min(rounded_up(n, 4, 64), _ROWS_AT_ONCE), []
     for start in range(0, n, rows):
         values = Values(truth) | {name: padded(truth[name][start : start + rows], rows) for name in spec.of_respondents}
         inputs = with_dtype((values, overdispersion, float(typical), padded(x[start : start + rows], rows)), np.float32)
         counts, values = call(
-            _draw_block, (spec,), np.uint32(seed), np.int32(start), *inputs, quick_compile=n * k < 1e6
+            _draw_block, (spec,), np.uint32(seed), np.int32(first + start), *inputs, quick_compile=n * k < 1e6
         )
         blocks.append(counts[: n - start])
     return np.concatenate(blocks), truth.replace(
         log_rate=np.asarray(values.log_rate), dispersion=np.asarray(values.dispersion)
     )
+
+
+def _draw_cells(
+    spec: ModelSpec,
+    cells: Cells,
+    truth: Draws,
+    reports: Callable[[np.ndarray], np.ndarray],
+    overdispersion: np.ndarray,
+    x: np.ndarray,
+    seed: int,
+) -> tuple[np.ndarray, Draws]:
+    """`reports` turns each group's commonness into the factor on its ties."""
+    counts, drawn = np.zeros((len(x), len(overdispersion)), np.float32), 0
+    for cell in cells:
+        own = truth | {name: truth[name][cell.rows] for name in spec.of_respondents}
+        own = own.replace(level=own.level + np.log(reports(cell.commonness) * cell.drift))
+        typical = cells.settings.median_degree
+        counts[cell.rows], own = _draw_counts(spec, own, overdispersion, typical, x[cell.rows], seed, drawn)
+        drawn += len(cell.rows)
+    return counts, truth.replace(log_rate=own.log_rate + truth.level - own.level, dispersion=own.dispersion)
 
 
 def _log_uniform(generator: np.random.Generator, ends: tuple[float, float], count: int) -> np.ndarray:
@@ -139,10 +108,12 @@ def _groups(
     config: Config, settings: SimulateConfig, generator: np.random.Generator
 ) -> tuple[pd.DataFrame, np.ndarray, float]:
     """The config's own groups if it names any; their true prevalences; and the population."""
+    if isinstance(config.survey.population, dict):
+        raise InputError("survey.population: a simulated survey has the same in every wave. Give one number.")
     population = config.survey.population or settings.population
     named = read_groups(config.survey) if config.survey.groups else {}
     count = len(named) or settings.groups
-    limits.require_table_within(settings.respondents, count, "simulate")
+    limits.require_table_within(settings.respondents * settings.waves, count, "simulate")
     prevalence = np.round(_log_uniform(generator, settings.prevalence, count) * population).clip(1) / population
     if not named:
         hidden = max(count // 6, 1) if settings.hidden is None else settings.hidden
@@ -219,14 +190,19 @@ def simulate(config: Config) -> Simulation:
     # With `survey.heaping: false`, a plain model can be tried on rounded answers.
     allows = parts["heaping"] if config.survey.heaping is None else config.survey.heaping
     seed = config.sampler.seed if settings.seed is None else settings.seed
-    generator, n = np.random.default_rng([seed, 4]), settings.respondents
+    generator, n = np.random.default_rng([seed, 4]), settings.respondents * settings.waves
     groups, prevalence, population = _groups(config, settings, generator)
     covariates = _covariates(max(settings.covariates, TRAITS * parts["mixing"]), n, generator)
-    with_effects = list(covariates)[: settings.covariates]
-    ids = np.arange(1, n + 1).astype(str).astype(object)
+    with_effects, hidden = list(covariates)[: settings.covariates], groups.known_share.isna().to_numpy()
+    cells = Cells.of(settings, hidden, np.random.default_rng([seed, 6]))
+    person, waves = cells.person, cells.waves(groups, population)
+    covariates = {name: own.iloc[person].reset_index(drop=True) for name, own in covariates.items()} | cells.columns()
+    ids = (person + 1).astype(str).astype(object)
     no_answers = Answers(np.zeros((n, 0)), np.zeros((n, 0)))
-    reading = SurveyConfig(population=population, heaping=allows or None)
-    survey = Survey(ids, groups, no_answers, reading, covariates, heaped=tuple(groups.index) if allows else ())
+    reading = SurveyConfig(population=population, heaping=allows or None, wave=WAVE if waves else None)
+    survey = Survey(
+        ids, groups, no_answers, reading, covariates, heaped=tuple(groups.index) if allows else (), waves=waves
+    )
     design = build_design(survey, ModelConfig(degree_covariates=with_effects))
     rows, makeup = design.x, None
     if parts["mixing"]:
@@ -243,7 +219,14 @@ def simulate(config: Config) -> Simulation:
     reported = recalled(prevalence) if parts["recall"] else prevalence
     truth, shares = _true_values(spec, settings, design.x, reported, generator)
     overdispersion = _log_uniform(generator, settings.overdispersion, len(groups)).clip(1 + 1e-6)
-    counts, truth = _draw_counts(spec, truth, overdispersion, settings.median_degree, rows, seed)
+    truth |= {name: truth[name][person] for name in spec.of_respondents}
+    truth = truth.replace(log_degree=truth.log_degree + np.log(cells.degree)[cells.wave])
+
+    def reports(commonness: np.ndarray) -> np.ndarray:
+        factor = recalled(prevalence * commonness) / reported if parts["recall"] else commonness
+        return factor * np.where(hidden, settings.transmission_rate * settings.degree_ratio, 1)
+
+    counts, truth = _draw_cells(spec, cells, truth, reports, overdispersion, rows, seed)
 
     scaling = Scale.checked(groups, ScalingConfig()).scaling()
     log_ties = truth.log_degree + spec.beyond_alpha(truth) + log_ties_per_degree(scaling, spec.unmixed, truth, design.x)
@@ -258,16 +241,40 @@ def simulate(config: Config) -> Simulation:
         model |= {"degree_covariates": with_effects, "group_covariates": with_effects}
     model |= {key: True for key in ("mixing", "recall") if parts[key]}
     model |= {"factors": spec.factors.rank} if spec.factors else {}
+    if settings.areas > 1:
+        model |= {"by": AREA, "pool": True, "domains": dict.fromkeys(cells.area_names, population / settings.areas)}
+    degree = np.exp(log_ties) / shares[scaling.members].sum()
+    due = degree[-settings.respondents :].mean() * reported[~hidden].sum()
+    survey, members = _with_members(survey, settings, due, np.random.default_rng([seed, 7]))
+    model |= {"bias": {group: {"members": {}} for group in members}} if members else {}
     return Simulation(
         survey=replace(survey, answers=_recorded(counts, settings, generator)),
         groups=true_groups.assign(**{name: by_group[name] for name in spec.family.reported_by_group}),
-        respondents=pd.DataFrame({"id": ids, "degree": np.exp(log_ties) / shares[scaling.members].sum()}),
+        respondents=pd.DataFrame({**survey.identifiers(), "degree": degree}),
         effects=_true_effects(truth, scaling, design, groups.index),
         correlation=correlation,
         heaping=None if heaping is None else heaping.drop(columns=["low", "high"]),
         makeup=makeup,
+        domains=cells.true_domains(groups.index, prevalence, population),
+        changes=cells.true_changes(groups.index),
+        members=members,
         model=model,
     )
+
+
+def _with_members(
+    survey: Survey, settings: SimulateConfig, due: float, generator: np.random.Generator
+) -> tuple[Survey, dict[str, pd.DataFrame]]:
+    """A sample of each hidden group, who are asked about the known groups."""
+    tables, samples, groups = {}, {}, survey.groups
+    probe_size = min(groups.known_size.sum(), survey.population or 0)
+    if settings.members and not probe_size:
+        raise InputError("simulate.members are asked about the groups of known size, and there is none.")
+    for number, group in enumerate(groups.index[groups.known_share.isna()] if settings.members else (), 1):
+        tables[group] = planted_members(settings, due * probe_size / groups.known_size.sum(), generator)
+        reading = member_settings(settings, f"members_{number}.csv", probe_size)
+        samples[group] = members_in(Sheet.from_frame(tables[group], "simulate.members"), reading, "simulate")
+    return replace(survey, members=samples), tables
 
 
 def _recorded(counts: np.ndarray, settings: SimulateConfig, generator: np.random.Generator) -> Answers:

@@ -9,6 +9,7 @@ from jaxcount.config.schema import Config
 from jaxcount.errors import InputError, NotKept
 from jaxcount.problem.model_choice import require_priors_used
 from jaxcount.problem.problem import Problem
+from jaxcount.problem.rereading import to_read_afresh
 from jaxcount.runtime.devices import leads_cluster
 from jaxcount.storage import run_folder
 from jaxcount.survey.reading import read_survey
@@ -54,11 +55,11 @@ def opened(source: Source) -> Source:
 def survey_of(source: Source, config: Config, settings: Mapping[str, object] | None = None) -> Survey:
     """An earlier fit lends its own survey, unless the config needs more of the file than that holds.
 
-    It lends its profiles too, unless the `settings` that led to the config name some.
+    It lends its profiles and its members too, unless the `settings` that led to the config name some.
     """
     if not isinstance(source, Fit):
-        return _to_read_profiles_afresh(source) if isinstance(source, Survey) else survey_for(config)
-    lent = _to_read_profiles_afresh(source.survey) if _name_profiles(settings or {}) else source.survey
+        return to_read_afresh(source) if isinstance(source, Survey) else survey_for(config)
+    lent = to_read_afresh(source.survey, settings or {})
     reason = "A setting under `survey` was changed."
     outdated = source.survey.widened and source.survey.can_be_read_again
     if config.survey.model_dump() == source.config.survey.model_dump() and not outdated:
@@ -79,17 +80,6 @@ def problem_for(source: Source, settings: Mapping[str, object]) -> Problem:
     leads_cluster(config.sampler)  # before a simulated survey starts JAX
     picked = isinstance(source, Fit) and source.problem.picked
     return Problem.of(survey_of(source, config, settings), config, picked)
-
-
-def _to_read_profiles_afresh(survey: Survey) -> Survey:
-    return survey if survey.demography is None else replace(survey, demography=replace(survey.demography, file=None))
-
-
-def _name_profiles(settings: Mapping[str, object]) -> bool:
-    return any(
-        _name_profiles(value) if isinstance(value, Mapping) else str(key).rpartition(".")[2] in ("mixing", "profiles")
-        for key, value in settings.items()
-    )
 
 
 def problem_to_fit(source: Source, settings: Mapping[str, object]) -> Problem:

@@ -101,7 +101,7 @@ class AnswerChecker:
         survey = self.problem.survey
         answers = zip(*(bound[cells.row, cells.group].tolist() for bound in self.answers), strict=True)
         low, high = self.intervals(cells)
-        names = {"id": survey.ids[cells.row], "group": survey.groups.index[cells.group]}
+        names = {**survey.identifiers(cells.row), "group": survey.groups.index[cells.group]}
         return pd.DataFrame(
             {**names, "answer": [written(*answer) for answer in answers], "low": low, "high": high, "p_value": mid_p}
         )
@@ -137,7 +137,8 @@ class AnswerChecker:
         )
         odd = np.flatnonzero(2 * np.minimum(p_value, huge) < _FALSE_ALARMS / n)
         reason = np.where(p_value < huge, "many unlikely answers", "far more people than anyone else")[odd]
-        columns = {"id": self.problem.survey.ids[odd], "unlikely_answers": number[odd].astype(int), "reason": reason}
+        who = self.problem.survey.identifiers(odd)
+        columns = {**who, "unlikely_answers": number[odd].astype(int), "reason": reason}
         return pd.DataFrame({**columns, "p_value": np.minimum(p_value, huge)[odd]}).sort_values(
             "p_value", ignore_index=True
         )

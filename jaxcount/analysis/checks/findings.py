@@ -141,7 +141,7 @@ def _gaps_from_plain_scale_up(evidence: Evidence) -> pd.Series:
     problem, quoted = evidence.problem, evidence.quoted
     survey, config = problem.survey, problem.config
     ranged = (survey.answers.answered & ~survey.answers.exact).mean() > _FEW_RANGES
-    if ranged or survey.has_design or problem.scale.rule != "pooled" or config.estimates.domains:
+    if ranged or survey.has_design or survey.waves or problem.scale.rule != "pooled" or config.estimates.domains:
         return pd.Series()
     shares = quoted.prevalence if survey.population is None else quoted["size"] / survey.population
     return (classical_shares(survey, config)["mle"][quoted.index] / shares).dropna()

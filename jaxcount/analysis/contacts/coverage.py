@@ -4,6 +4,7 @@ from itertools import groupby
 
 import numpy as np
 
+from jaxcount.analysis.design.sample_design import Rows
 from jaxcount.analysis.sizes.degrees import Networks
 from jaxcount.errors import in_words
 from jaxcount.model.values import Draws
@@ -72,9 +73,14 @@ def mixing_notes(raw: Draws, correction: float) -> list[str]:
     return notes
 
 
-def corrected(problem: Problem, populations: list[Networks], raw: Draws, degrees: np.ndarray) -> list[Networks]:
-    """Mean degrees come from the ties to the scaling groups. Take out of each what mixing puts into those."""
-    kinds, kind = np.unique(problem.rows, axis=0, return_inverse=True)
+def corrected(
+    problem: Problem, populations: list[Networks], raw: Draws, degrees: np.ndarray, rows: Rows
+) -> list[Networks]:
+    """Mean degrees come from the ties to the scaling groups. Take out of each what mixing puts into those.
+
+    The populations and the degrees are among these `rows`.
+    """
+    kinds, kind = np.unique(problem.rows[rows], axis=0, return_inverse=True)
     members, spec = problem.scale.members, problem.spec
     ratios = []
     for draw in map(raw.at, np.linspace(0, len(raw.level) - 1, 50).astype(int)):

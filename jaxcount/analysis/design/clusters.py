@@ -40,6 +40,11 @@ class Clusters(SampleDesign):
     def unclustered(self) -> "Clusters":
         return self if self.cluster is None else self.of_individuals(self.weights, self.stratum[self.cluster])
 
+    def cluster_mates(self) -> float:
+        if self.cluster is None or not self.weights.any():
+            return 0
+        return float((np.bincount(self.cluster, self.weights) ** 2).sum() / (self.weights**2).sum() - 1)
+
     def covariance(self, values: np.ndarray) -> np.ndarray:
         weights, totals = self.weights, values
         if self.cluster is not None:

@@ -28,6 +28,13 @@ class Filled(NamedTuple):
     influence: dict[int, np.ndarray]  # by group: each answer's effect on the total of what was filled in
     doubt: dict[int, np.ndarray]  # by group with ranges: an error of each count, common to all, that no design shows
 
+    def departures(self, mean: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """What each of these respondents adds to the error of this mean."""
+        departures = self.counts[rows] - mean.astype(self.counts.dtype)
+        for group, influence in self.influence.items():
+            departures[:, group] += influence[rows]
+        return departures
+
 
 class _Turn(NamedTuple):
     """Cells of one group to fill in, each from the answers in its class."""

@@ -25,6 +25,9 @@ class ReplicateWeights(SampleDesign):
     def unclustered(self) -> Clusters:
         return Clusters.of_individuals(self.weights)
 
+    def cluster_mates(self) -> float:
+        return 1  # the replicates do not show the clusters, so every part of the survey is taken to be alike
+
     def _deviations(self, estimates: np.ndarray, whole: np.ndarray) -> np.ndarray:
         """From their mean, as in R's survey package, or from the `whole` sample's. Their squares make the variance."""
         return (estimates - (whole if self.paired else estimates.mean(0))) * np.sqrt(self.scales)[:, None]

@@ -58,6 +58,10 @@ class SampleDesign(ABC):
     def unclustered(self) -> "SampleDesign":
         """The same weights, had respondents been drawn one by one."""
 
+    @abstractmethod
+    def cluster_mates(self) -> float:
+        """How many others share a respondent's cluster, by weight. The design effect grows in step with it."""
+
     def ratio_variance(self, numerator: np.ndarray, denominator: np.ndarray) -> float:
         """Of one weighted total over another, by linearisation."""
         total = self.weights @ denominator

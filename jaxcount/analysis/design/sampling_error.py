@@ -46,6 +46,11 @@ class Sampled(NamedTuple):
         """Groups × the two 95% limits."""
         return self.quantiles[:, _ENDS]
 
+    @property
+    def limits(self) -> np.ndarray:
+        """Groups × the estimate and its two 95% limits."""
+        return np.column_stack([self.estimate, self.interval])
+
     def times(self, factor: np.ndarray | float) -> "Sampled":
         quantiles = self.quantiles * np.reshape(factor, (-1, 1))
         return Sampled(self.estimate * factor, quantiles, self.standard_error * factor, self.freedom)

@@ -77,10 +77,7 @@ class Ties:
         """`design` is that of these rows."""
         share, counts = design.weights / design.weights.sum(), filled.counts[rows]
         mean = np.maximum(np.einsum("i,ik->k", share, counts), 0)
-        departures = counts - mean.astype(counts.dtype)
-        for group, influence in filled.influence.items():
-            departures[:, group] += influence[rows]
-        covariance = design.covariance(departures) / design.weights.sum() ** 2
+        covariance = design.covariance(filled.departures(mean, rows)) / design.weights.sum() ** 2
         for group, doubt in filled.doubt.items():
             covariance[group, group] += (share @ doubt[rows]) ** 2
         return cls(mean, covariance, Tally(survey.answers.rows(rows), design))

@@ -65,7 +65,7 @@ def respondents_table(survey: Survey, renormaliser: Renormaliser, samples: Sampl
             centre[part] += renormaliser.respondent_offset(rest, everyone[part]).mean((0, 1))
         median, low, high = (np.exp(centre + z * np.sqrt(np.maximum(spread, 0))) for z in (0, -1.96, 1.96))
         median[samples.tracked], low[samples.tracked], high[samples.tracked] = summary.median, summary.low, summary.high
-    return pd.DataFrame({"id": survey.ids, "degree": median, "degree_low": low, "degree_high": high})
+    return pd.DataFrame({**survey.identifiers(), "degree": median, "degree_low": low, "degree_high": high})
 
 
 def diagnostics_table(found: Assessment, labels: Callable[[str], list[str]]) -> pd.DataFrame:

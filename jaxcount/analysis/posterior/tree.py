@@ -37,7 +37,7 @@ def as_dataset(draws: Draws, survey: Survey, renormaliser: Renormaliser, respond
 def build_posterior(survey: Survey, renormaliser: Renormaliser, samples: Samples, quantities: Draws) -> xr.DataTree:
     raw = samples.draws.without("log_degree") | renormaliser.source_constants(samples.draws)
     raw = raw.replace(C=renormaliser.constant(samples.draws))
-    tracked = survey.ids[samples.tracked]
+    tracked = survey.row_names[samples.tracked]
     tree = {
         "posterior": as_dataset(quantities, survey, renormaliser, tracked),
         "parameters": as_dataset(raw, survey, renormaliser, tracked),
@@ -45,7 +45,7 @@ def build_posterior(survey: Survey, renormaliser: Renormaliser, samples: Samples
     if samples.snapshots is not None:
         degree = renormaliser.degree(samples.snapshots, np.arange(len(survey.ids)))
         thinned = samples.snapshots.without("log_degree").replace(degree=degree)
-        tree["thinned"] = as_dataset(thinned, survey, renormaliser, survey.ids)
+        tree["thinned"] = as_dataset(thinned, survey, renormaliser, survey.row_names)
     return xr.DataTree.from_dict(tree)
 
 
@@ -81,7 +81,7 @@ def renormalised(tree: xr.DataTree, survey: Survey, old: Renormaliser, new: Reno
 
     def undone(group: str, with_degrees: str) -> tuple[Draws, np.ndarray]:
         draws, degree = raw_draws(tree[group]).without("degree"), tree[with_degrees]["degree"]
-        rows = pd.Index(survey.ids).get_indexer(degree.respondent.to_numpy())
+        rows = pd.Index(survey.row_names).get_indexer(degree.respondent.to_numpy())
         return draws.replace(log_degree=np.log(degree.to_numpy()) - old.respondent_offset(draws, rows)), rows
 
     draws, tracked = undone("parameters", "posterior")

@@ -32,14 +32,14 @@ class Nation:
     model: Modelled
     ties: Ties  # with all that the domains add: their populations, and who was asked in each
     uncut: Ties
-    has_design: bool
+    from_answers: bool  # the posterior cannot serve, since it knows neither designs nor waves
     replicates: int
 
     @cached_property
     def _by_model(self) -> np.ndarray:
         """The groups whose ties are taken from the posterior."""
         enough = self.ties.tally.positive >= _SOME_POSITIVE
-        return enough & (not self.has_design) & enough[self.scale.members].any()
+        return enough & (not self.from_answers) & enough[self.scale.members].any()
 
     def _shares(self, ties: Ties, draws: np.ndarray, typical: np.ndarray) -> Shares:
         # Half a report, so that a known group that nobody reports has a finite error.

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from jaxcount.analysis.sizes.measuring import Measured
 from jaxcount.analysis.sizes.plausibility import discordant_group
 from jaxcount.analysis.sizes.regions import FEWEST_OWN_SIZES, Region
 from jaxcount.analysis.sizes.reporting_error import FEWEST_GROUPS
@@ -156,10 +157,28 @@ def _lacking_notes(domains: Domains, regions: Sequence[Region], groups: pd.Index
     return notes
 
 
-def domain_notes(
-    domains: Domains, regions: Sequence[Region], scale: Scale, stand_alone: np.ndarray, national: np.ndarray
-) -> list[str]:
-    notes = _lacking_notes(domains, regions, scale.groups.index)
+def _pooling_notes(regions: Sequence[Region], asked: np.ndarray) -> list[str]:
+    notes = ["The domains' estimates are pooled: each is drawn towards the others, as far as its own answers are few."]
+    lacking = np.array([np.isnan(region.prevalence.estimate[asked]) for region in regions])
+    names = np.array([region.domain.name for region in regions])
+    for what, where in (("Estimates", lacking.all(1)), ("Some estimates", lacking.any(1) & ~lacking.all(1))):
+        if where.any():
+            notes.append(
+                f"{what} for {listing(names[where])} are predictions from the other domains, since fewer than "
+                f"{FEWEST_RESPONDENTS} were asked there, or none of them knows anyone in the groups that set the scale."
+            )
+    if not any(region.tally.freedom.degrees > 0 for region in regions):
+        notes.append(
+            "No domain has two clusters, so its one cluster stands for all of it. If clusters differ within a domain, "
+            "the intervals are too narrow."
+        )
+    return notes
+
+
+def domain_notes(domains: Domains, measured: Measured, pooled: bool) -> list[str]:
+    regions, scale, stand_alone = measured.regions, measured.wave.scale, measured.stand_alone
+    national, asked = measured.prevalence.estimate, measured.nation.ties.tally.answered >= FEWEST_RESPONDENTS
+    notes = _pooling_notes(regions, asked) if pooled else _lacking_notes(domains, regions, scale.groups.index)
     if scale.relative:
         return notes
     if borrowed := [domain.name for domain in domains.each if not domain.own_sizes]:
@@ -179,7 +198,7 @@ def domain_notes(
         for region, share in zip(regions, domains.share, strict=True)
         if (share * region.prevalence.estimate > 1.001 * national).any()
     ]
-    if larger and domains.are_parts and not domains.divide_nation:
+    if larger and not pooled and domains.are_parts and not domains.divide_nation:
         notes.append(
             f"Some sizes in {listing(larger)} exceed the nation's. If the sample under-represents it, give weights, or "
             "populations for all domains that add up to the whole."

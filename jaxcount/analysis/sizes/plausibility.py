@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.special import stdtrit
 
-from jaxcount.analysis.design.ties import design_of
+from jaxcount.analysis.design.wave_designs import designs_of
 from jaxcount.analysis.sizes.bias import median_biases
+from jaxcount.analysis.sizes.members import as_assumed, bias_table
 from jaxcount.config.schema import Config
 from jaxcount.errors import InputError, listing
 from jaxcount.model.answers import Answers
@@ -12,6 +13,7 @@ from jaxcount.problem.domains import Domains
 from jaxcount.problem.estimate_settings import bias_by_group
 from jaxcount.problem.problem import Problem
 from jaxcount.problem.scale import Scale
+from jaxcount.problem.waves import Wave
 from jaxcount.survey.groups import by_group
 from jaxcount.survey.survey import Survey
 
@@ -32,17 +34,25 @@ def _mean_answers(answers: Answers, weights: np.ndarray) -> tuple[np.ndarray, np
 
 def require_sound(problem: Problem) -> None:
     """Stop before work whose sizes could not be right. A saved run opens without this."""
-    design_of(problem.survey)
-    require_possible(problem.survey, problem.config, problem.scale, problem.domains)
+    for wave in problem.waves:
+        require_possible(wave)
+    designs_of(problem.survey, [wave.survey for wave in problem.waves])
 
 
-def require_possible(survey: Survey, config: Config, scale: Scale, domains: Domains | None = None) -> None:
+def require_possible(wave: Wave) -> None:
     """Judged on plain scale-up estimates, so that no time is spent on sampling first."""
+    try:
+        _require_possible(wave.survey, wave.config, wave.scale, wave.domains)
+    except InputError as error:
+        raise InputError(f'In wave "{wave.name}": {error}' if wave.name else str(error)) from None
+
+
+def _require_possible(survey: Survey, config: Config, scale: Scale, domains: Domains | None) -> None:
     names, weights = survey.groups.index, survey.weights
     mean, answered = _mean_answers(survey.answers, weights)
-    if not answered.all():
+    if (weightless := (answered == 0) & survey.answers.answered.any(0)).any():
         raise InputError(
-            f"survey.weight: everyone who answered about {listing(names[answered == 0])} has a weight of 0. Check the "
+            f"survey.weight: everyone who answered about {listing(names[weightless])} has a weight of 0. Check the "
             "weights, or take the group out of survey.groups."
         )
     if not mean[scale.members].any():
@@ -54,7 +64,8 @@ def require_possible(survey: Survey, config: Config, scale: Scale, domains: Doma
         return
     degree = _believable_degree(mean, answered, scale, "survey.groups", config)
     denominators = by_group(names, config.estimates.denominators, "estimates.denominators")
-    bias = median_biases(survey.groups, config.estimates)
+    measured = bias_table(survey, config.estimates, scale, np.full(len(names), degree))
+    bias = median_biases(survey.groups, as_assumed(survey.groups, config.estimates, measured))
     require_prevalences(scale.true(mean / degree) / bias, scale, survey.population, denominators, config)
     if domains is not None:
         _require_parts_of_nation(domains, scale)

@@ -29,6 +29,7 @@ class Region(NamedTuple):
     tie_shares: Sampled
     degree: float  # the mean degree over the nation's
     degree_variance: float  # of its logarithm
+    noise: np.ndarray  # the prevalences' squared relative errors: under the design, and without its clusters
     expected: np.ndarray  # the ties that its scaling groups would have at the nation's degree; NaN for the others
 
 
@@ -36,7 +37,7 @@ def poststratified(design: SampleDesign, domains: Domains) -> SampleDesign:
     """If the domains make up about the whole nation, each counts by its population and not by its weights."""
     if not domains.cover_nation:
         return design
-    weight = np.bincount(domains.codes, design.weights) / design.weights.sum()
+    weight = np.bincount(domains.codes, design.weights, len(domains.each)) / design.weights.sum()
     return design.poststratified(domains.share / np.where(weight > 0, weight, 1), domains.codes)
 
 
@@ -91,10 +92,13 @@ class Regions:
         sets, degrees = self._degrees(ties.mean, expected, members)
         doubt = domain.scale.pooled_variance(sets)
         sampled, variance = ties.against(sets, doubt), members @ ties.covariance @ members
+        noise = np.tile(sampled.standard_error**2 * ties.tally.freedom.inflation, (2, 1))
         if (plain := design.unclustered()) is not design and asked.any():
             # A few clusters can agree by chance, which must not make a domain surer than single respondents would.
             singly = Ties.of(self.survey, self.filled, plain, domain.rows)
-            sampled = sampled.no_surer_than(singly.against(sets, doubt))
+            one_by_one = singly.against(sets, doubt)
+            sampled = sampled.no_surer_than(one_by_one)
+            noise[1] = one_by_one.standard_error**2 * singly.tally.freedom.inflation
             widening = ties.tally.freedom.reach / singly.tally.freedom.reach
             variance = max(variance, members @ singly.covariance @ members / widening**2)
         shown, scaling = np.where(asked, 1, np.nan), ties.mean[members].sum() or np.nan
@@ -109,6 +113,7 @@ class Regions:
             ties.shares().times(shown * covered),
             scaling / expected[members].sum(),
             variance / scaling**2 + domain.scale.pooled_variance(members),
+            noise / ties.mean**2,
             np.where(members, expected, np.nan),
         )
 

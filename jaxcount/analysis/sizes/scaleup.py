@@ -9,12 +9,14 @@ import pandas as pd
 from jaxcount.analysis.design.ties import Tally, design_of
 from jaxcount.analysis.sizes import notes
 from jaxcount.analysis.sizes.bias import median_biases
+from jaxcount.analysis.sizes.members import as_assumed, bias_table, member_notes
 from jaxcount.analysis.sizes.plausibility import require_possible, require_prevalences
 from jaxcount.analysis.sizes.shares import Shares
 from jaxcount.analysis.sizes.tables import Uncertainty, describe_groups
 from jaxcount.config.schema import Config
 from jaxcount.errors import InputError
 from jaxcount.problem.scale import Scale
+from jaxcount.problem.waves import Wave, each_wave
 from jaxcount.survey.groups import by_group
 from jaxcount.survey.survey import Survey
 
@@ -50,32 +52,43 @@ class _Ratios:
             degree = np.where(usable, (self.ties - own * member) / rest, 0)
             yield np.array([[own * usable, degree], [np.where(degree > 0, own / degree, 0), degree > 0]])
 
+    def mean_degrees(self, shares: np.ndarray) -> np.ndarray:
+        """Of those who answered about each group of unknown size."""
+        covered = self.covered(shares)
+        degrees = np.where(covered > 0, self.ties / covered, 0)
+        totals, people = (np.einsum("i,ik->k", self.weights * own, self.answered) for own in (degrees, covered > 0))
+        return np.where(people > 0, totals / people, self.weights @ degrees / (self.weights @ (covered > 0)))
+
     def estimates(self, shares: np.ndarray) -> np.ndarray:
         """Estimators × groups."""
         totals = np.array([terms @ self.weights for terms in self.terms(shares)])
         return (totals[..., 0] / totals[..., 1]).T
 
 
-def _pooled(survey: Survey, config: Config) -> Scale:
+def _last_wave(survey: Survey, config: Config) -> Wave:
+    """Under the pooled rule, and without domains."""
     scale = Scale.checked(survey.groups, config.scaling.model_copy(update={"rule": "pooled"}))
     if scale.relative:
         raise InputError("survey.groups: the scale-up estimators need at least one known size. Add one.")
-    return scale
+    return each_wave(survey, config, scale, by_domain=False)[-1]
 
 
 @np.errstate(invalid="ignore", divide="ignore")
 def classical_shares(survey: Survey, config: Config) -> dict[str, np.ndarray]:
     """Of the whole population, by estimator, with no intervals."""
-    scale = _pooled(survey, config)
-    bias = median_biases(survey.groups, config.estimates)
-    shares = scale.true(_Ratios(survey, scale.members).estimates(scale.known)) / bias
+    _, _, survey, config, scale, _ = _last_wave(survey, config)
+    ratios = _Ratios(survey, scale.members)
+    estimates = ratios.estimates(scale.known)
+    measured = bias_table(survey, config.estimates, scale, ratios.mean_degrees(scale.known))
+    shares = scale.true(estimates) / median_biases(survey.groups, as_assumed(survey.groups, config.estimates, measured))
     return dict(zip(ESTIMATORS, np.where(shares > 0, shares, np.nan), strict=True))
 
 
 @np.errstate(invalid="ignore", divide="ignore")
 def scale_up(survey: Survey, config: Config) -> Classical:
-    scale, (design, said) = _pooled(survey, config), design_of(survey)
-    require_possible(survey, config, scale)
+    wave = _last_wave(survey, config)
+    require_possible(wave)
+    survey, config, scale, (design, said) = wave.survey, wave.config, wave.scale, design_of(wave.survey)
     ratios, tally, weights = _Ratios(survey, scale.members), Tally(survey.answers, design), design.weights
     totals, variances, sums = [], [], []
     for terms in ratios.terms(scale.known):
@@ -92,7 +105,8 @@ def scale_up(survey: Survey, config: Config) -> Classical:
     mean = np.einsum("i,ik->k", weights, ratios.counts) / np.einsum("i,ik->k", weights, tally.asked)
     typical = np.where(mean > 0, mean, 0.5 / tally.answered)
     shares, own_bias = Shares(typical, typical[None], scale), ratios.estimates(typical) / typical
-    plain = config.estimates.model_copy(update={"reporting_error": "t"})
+    measured = bias_table(survey, config.estimates, scale, ratios.mean_degrees(scale.known))
+    plain = as_assumed(survey.groups, config.estimates, measured).model_copy(update={"reporting_error": "t"})
     limits = by_group(survey.groups.index, config.estimates.denominators, "estimates.denominators")
 
     tables = []
@@ -106,7 +120,7 @@ def scale_up(survey: Survey, config: Config) -> Classical:
         if name == "mle":
             require_prevalences(rows[:, 0], scale, survey.population, limits, config)
         sizes = uncertainty.table(rows, prevalence, survey.population, limits)
-        table = pd.concat([describe_groups(scale, tally.answered, tally.positive), sizes], axis=1)
+        table = pd.DataFrame(describe_groups(scale, tally.answered, tally.positive) | sizes)
         table.insert(1, "estimator", name)
         error = (survey.population or np.nan) * np.sqrt(point * (1 - point) / total_degree)
         killworth = error if name == "mle" else np.nan
@@ -120,6 +134,9 @@ def scale_up(survey: Survey, config: Config) -> Classical:
         said.append("These estimators always pool the scaling groups, whatever scaling.rule says.")
     if config.estimates.by:
         said.append("estimates.by applies to `jaxcount fit`. These estimates are for the whole population.")
+    if wave.name:
+        said.append(f"These estimates are for wave {wave.name}. `jaxcount fit` gives every wave's, and the changes.")
+    said += member_notes(survey, measured)
     spread = np.maximum(np.nanvar(np.where(tally.asked, ratios.counts, np.nan), 0) / typical, 1)
     return Classical(
         pd.concat(tables, ignore_index=True),

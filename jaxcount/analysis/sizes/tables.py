@@ -62,10 +62,17 @@ class Uncertainty(NamedTuple):
         """The factor that makes up for what people forget."""
         return np.where(reported > 0, self.scale.true(reported) / reported, 1)
 
-    def rows(self, prevalence: Sampled, positive: np.ndarray) -> np.ndarray:
-        """Groups × `PREVALENCES`. A group that nobody reports has upper limits alone."""
-        estimates = prevalence.estimate
-        limits = np.array(list(map(Intervals.limits, self.intervals, estimates, prevalence.quantiles, self.national)))
+    def middle(self, reported: np.ndarray) -> np.ndarray:
+        """The estimates of `rows` alone."""
+        return reported / self.bias * self._recall(self.national)
+
+    def rows(self, prevalence: Sampled, positive: np.ndarray, wider: Sampled | None = None) -> np.ndarray:
+        """Groups × `PREVALENCES`. A group that nobody reports has upper limits alone.
+
+        The limits to quote start from `wider`, if there is more than sampling error that is not the nation's.
+        """
+        estimates, quantiles = prevalence.estimate, (wider or prevalence).quantiles
+        limits = np.array(list(map(Intervals.limits, self.intervals, estimates, quantiles, self.national)))
         middle, sampling = estimates / self.bias, prevalence.interval / self.bias[:, None]
         rows = np.column_stack([middle, limits[:, :2], sampling, limits[:, 2:]])
         # With too few known sizes for reporting error, an upper limit is still better than none.
@@ -80,7 +87,7 @@ class Uncertainty(NamedTuple):
 
     def table(
         self, rows: np.ndarray, prevalence: Sampled, population: float | None, denominators: np.ndarray
-    ) -> pd.DataFrame:
+    ) -> dict[str, np.ndarray]:
         """Sizes beside the prevalences. A group with a denominator of its own has its prevalence against that."""
         population = population or np.nan
         denominators = np.where(np.isnan(denominators), population, denominators)
@@ -93,12 +100,12 @@ class Uncertainty(NamedTuple):
         slope = self._recall(self.national) * (1 + steeper / np.log(_NUDGE))
         error = np.where(np.isnan(rows[:, 0]), np.nan, slope * prevalence.standard_error / self.bias * population)
         outside = map(Intervals.outside_known, self.intervals, prevalence.estimate, self.national)
-        return pd.DataFrame(columns).assign(
-            denominator=denominators,
-            standard_error=error,
-            degrees_of_freedom=prevalence.freedom,
-            outside_known=list(outside),
-        )
+        return columns | {
+            "denominator": denominators,
+            "standard_error": error,
+            "degrees_of_freedom": prevalence.freedom,
+            "outside_known": np.array(list(outside)),
+        }
 
 
 def within_nation(rows: np.ndarray, national: np.ndarray, share: float) -> np.ndarray:
@@ -111,10 +118,15 @@ def within_nation(rows: np.ndarray, national: np.ndarray, share: float) -> np.nd
     return np.where(_LIMIT & agrees & (rows > most), most, rows)
 
 
-def describe_groups(scale: Scale, answered: np.ndarray, positive: np.ndarray) -> pd.DataFrame:
-    table = scale.groups[["label", "kind", "known_size", "known_share"]].reset_index()
+def describe_groups(scale: Scale, answered: np.ndarray, positive: np.ndarray) -> dict[str, np.ndarray]:
+    given = {name: scale.groups[name].to_numpy() for name in ("label", "kind", "known_size", "known_share")}
     counts = {"n_answered": answered, "n_positive": positive, "few_answers": positive < FEW_POSITIVE}
-    return table.assign(sets_scale=scale.members & (not scale.relative), **counts)
+    return {
+        "group": scale.groups.index.to_numpy(),
+        **given,
+        "sets_scale": scale.members & (not scale.relative),
+        **counts,
+    }
 
 
 def share_columns(shares: Sampled) -> dict[str, np.ndarray]:

@@ -9,6 +9,7 @@ import pandas as pd
 from jaxcount.errors import counted, listing
 from jaxcount.model.answers import Answers
 from jaxcount.survey.answers import ReadColumn
+from jaxcount.survey.groups import for_wave
 from jaxcount.survey.misreads.cells import named
 from jaxcount.survey.misreads.questions import Questions, Reading
 from jaxcount.survey.misreads.shapes import lacks_zeros, zeros_due
@@ -101,6 +102,31 @@ def ask_about_blocks(sheet: Sheet, answers: Answers, traits: Traits, groups: lis
         f"{listing(np.array(groups)[cells.any(0)])}, as if the questions were never asked.",
         *readings,
     )
+
+
+def unasked_in_waves(
+    sheet: Sheet, wave: pd.Categorical, answers: Answers, blank: np.ndarray, zeros: str | None, questions: Questions
+) -> np.ndarray:
+    """The zeros of a question that a whole wave left out. `blank` marks, by wave and group, where nothing is typed."""
+    positive, cells = answers.low > 0, np.zeros(answers.low.shape, bool)
+    for code, name in enumerate(wave.categories):
+        rows = wave.codes == code
+        zero = answers.high[rows] == 0
+        empty = ~positive[rows].any(0) & zero.any(0)
+        unlisted = [bool(own.waves) and not (own.size or own.share) for own in questions.groups.values()]
+        unlisted &= np.array([for_wave(name, own.waves) is None for own in questions.groups.values()])
+        due = zero.sum(0) * positive.sum(0) / np.maximum(answers.answered[~rows].sum(0), 1)
+        unasked = empty & (blank[code] | unlisted)
+        doubtful = empty & ~unasked & (due >= _DUE)
+        if doubtful.any() and zeros is None:
+            questions.ask(
+                f'{sheet.source}: in wave "{name}" every answer is 0 for '
+                f"{listing(np.array(list(questions.groups))[doubtful])}, as if the questions were never asked.",
+                Reading("If they were not", "zeros", "not_asked"),
+                Reading("If the zeros are answers", "zeros", "real"),
+            )
+        cells[rows] = zero & (unasked | (doubtful & (zeros != "real")))
+    return cells
 
 
 def unasked_cells(answers: Answers, traits: Traits) -> np.ndarray:

@@ -1,0 +1,59 @@
+"""What does pooling gain for small areas? python scripts/studies/areas.py [--surveys 40]"""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+
+import jaxcount as jc
+
+CASES = {
+    "80 areas of 25": {},
+    "no real differences": {"area_spread": 0},
+    "a spread of 1": {"area_spread": 1},
+    "rare groups": {"prevalence": [0.0001, 0.001]},
+    "10 areas of 200": {"areas": 10},
+    "with clusters and weights": {"clustered": True},
+}
+
+
+def clustered(made, seed):
+    """Five clusters in each area, in which the hidden groups' ties are thinned alike; and unequal weights."""
+    generator, frame = np.random.default_rng(seed), made.to_frame()
+    frame["cluster"] = np.arange(len(frame)) % (5 * frame.area.nunique())
+    for group in made.survey.groups.index[made.survey.groups.known_size.isna()]:
+        kept = generator.beta(2, 2, frame.cluster.max() + 1)[frame.cluster]
+        frame[group] = generator.binomial(frame[group].astype(int), kept)
+    frame["weight"] = generator.lognormal(0, 0.4, len(frame))
+    settings = {"weight": "weight", "cluster": "cluster", "zeros": "real", "answers_are_counts": True}
+    return jc.Survey.from_frame(frame, made.survey.groups.known_size, population=1e7, **settings)
+
+
+def scored(settings, count):
+    settings, tables = {"respondents": 2000, "areas": 80, **settings}, []
+    thinned = settings.pop("clustered", False)
+    for seed in range(count):
+        made = jc.simulate(**settings, seed=seed)
+        fit = jc.fit(clustered(made, seed) if thinned else made.survey, progress=False, **made.model)
+        truth = made.domains.prevalence * (0.5 if thinned else 1)
+        table = fit.domains.assign(truth=truth, true_ratio=made.domains.ratio)
+        tables.append(table.assign(national=truth / table.true_ratio)[table.group.str.startswith("hidden")])
+    table = pd.concat(tables)
+
+    def error(column):
+        return np.sqrt((((table[column] - table.truth) / table.national) ** 2).mean())
+
+    return {
+        "direct error": error("direct_prevalence"),
+        "pooled error": error("prevalence"),
+        "sampling held": table.truth.between(table.prevalence_sampling_low, table.prevalence_sampling_high).mean(),
+        "95% held": table.truth.between(table.prevalence_low, table.prevalence_high).mean(),
+        "ratio held": table.true_ratio.between(table.ratio_low, table.ratio_high).mean(),
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--surveys", type=int, default=40)
+    count = parser.parse_args().surveys
+    print(pd.DataFrame({name: scored(own, count) for name, own in CASES.items()}).T.round(3).to_string())
