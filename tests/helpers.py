@@ -5,10 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from jaxcount.analysis.posterior.diagnostics import monte_carlo_gaps
+from jaxcount.analysis.sizes.plausibility import require_sound
+from jaxcount.analysis.summaries import summarised
+from jaxcount.config.loading import changed
+from jaxcount.config.schema import Config
 from jaxcount.model.answers import Answers
 from jaxcount.model.predictor import Point
 from jaxcount.model.spec import ModelSpec
 from jaxcount.model.values import Values
+from jaxcount.problem.problem import Problem
 
 
 def with_counts(survey, counts):
@@ -41,3 +46,12 @@ def point_at(family, log_degree, log_rate, dispersion, group_effect, **own):
 def device_of(fit):
     """For another process, which `--on-gpu` does not reach."""
     return "cpu" if fit.facts["device"] == "cpu" else "gpu"
+
+
+def with_answers_of(fit, survey, **settings):
+    """The sizes of another survey with the same groups. Those that come from the answers alone need no sampling."""
+    problem = Problem.of(survey, changed(Config(), settings))
+    require_sound(problem)
+    posterior = fit.posterior.isel(respondent=np.arange(len(survey.ids)) % len(fit.survey.ids), missing_dims="ignore")
+    posterior = posterior.isel(draw=slice(25), missing_dims="ignore")
+    return replace(fit, **summarised(problem, posterior, fit.facts))

@@ -28,6 +28,7 @@ class Row(TypedDict):
 
     name: str
     few: bool
+    predicted: bool
     size: str
     interval: str
     share: str
@@ -53,13 +54,20 @@ class Comparisons(TypedDict):
     notes: str
 
 
+def latest_domains(fit: "FitResults") -> pd.DataFrame | None:
+    """With waves, each group's rows are of the wave that `fit.groups` has."""
+    if fit.domains is None or fit.config.estimates.by is None:
+        return None
+    return fit.domains if fit.waves is None else fit.domains.merge(fit.groups[["group", "wave"]])
+
+
 def comparisons(fit: "FitResults", hidden: pd.Index) -> Comparisons | None:
-    domains = fit.problem.domains
-    if fit.domains is None or domains is None or hidden.empty:
+    domains, table = fit.problem.domains, latest_domains(fit)
+    if table is None or domains is None or hidden.empty:
         return None
     populations = pd.Series({domain.name: domain.population for domain in domains.each}, dtype=float)
     groups = [
-        _comparison(row.label, fit.domains[fit.domains.group == row.group], populations)
+        _comparison(row.label, table[table.group == row.group], populations)
         for row in fit.groups.loc[hidden].itertuples()
     ]
     by = str(fit.config.estimates.by)
@@ -67,8 +75,15 @@ def comparisons(fit: "FitResults", hidden: pd.Index) -> Comparisons | None:
         "A dot is the estimated share, and its bar the range from chance alone, which is what counts in a comparison.",
         f"Comparing assumes that people report a group as openly in one {by} as in another{_borrowing(domains)}.",
     ]
+    if fit.config.estimates.pool:
+        notes[0] = (
+            "A dot is the estimated share, and its bar the range from chance alone. Each estimate is drawn towards the "
+            f"others as far as its own {by} has few respondents, so the real extremes are likely to lie further apart."
+        )
     if any(row["few"] for group in groups for row in group["rows"]):
         notes.append("* Fewer than five respondents there know a member.")
+    if any(row["predicted"] for group in groups for row in group["rows"]):
+        notes.append("† Predicted from the others, since too few were asked there.")
     return {"by": by, "groups": groups, "notes": " ".join(notes)}
 
 
@@ -89,10 +104,12 @@ def _comparison(label: str, rows: pd.DataFrame, populations: pd.Series) -> Compa
     shares = rows[list(_ENDS)].rename(columns=_ENDS)
     if not own_base.all():
         shares = shares.mul((rows.denominator / population).where(own_base, 1), axis=0)
-    shares["middle"] = shares.middle.mask((rows.n_positive == 0) & shares.high.notna(), 0)
+    pooled = "predicted" in rows
+    shares["middle"] = shares.middle.mask((rows.n_positive == 0) & shares.high.notna() & (not pooled), 0)
+    shares["predicted"] = rows.get("predicted", False)
     table = rows[["domain", "size", "size_low", "size_high", "few_answers", "n_answered"]].join(shares)
     table = table.sort_values("middle", ascending=False, kind="stable")
-    sentence = _sentence(table)
+    sentence = pooled_sentence(rows) if pooled else _sentence(table)
     shown = table
     if len(table) > _MOST_ROWS:
         ranked = table.dropna(subset="middle")
@@ -133,12 +150,31 @@ def _sentence(table: pd.DataFrame) -> str:
     return f"{which} differ by more than chance: the estimated share is highest in {top.domain}, {gap}."
 
 
+def pooled_sentence(rows: pd.DataFrame) -> str:
+    """Of one group's domains, by the intervals of their ratios to the nation."""
+    if rows.ratio.isna().all():
+        return "There is no estimate to compare."
+    prefix, caveat = ("ratio", "") if rows.ratio_low.notna().any() else ("ratio_sampling", " by more than chance")
+    above, below = rows[rows[f"{prefix}_low"] > 1], rows[rows[f"{prefix}_high"] < 1]
+    if above.empty and below.empty:
+        return f"None of the {len(rows):,} is clearly above or below the nation, so do not rank them on this survey."
+    verb = ("are" if len(above) > 1 else "is") + " clearly" * (not caveat)
+    high, low = len(above) or "none", len(below) or "none"
+    found = f"Of the {len(rows):,}, {high} {verb} above the nation{caveat}, and {low} below."
+    if above.empty:
+        return found
+    top = above.loc[above.ratio.idxmax()]
+    limits = wording.span(top[f"{prefix}_low"], top[f"{prefix}_high"], partial(number, digits=2))
+    return f"{found} Highest of those above is {top.domain}: {number(top.ratio, 2)} times the nation ({limits})."
+
+
 def _row(row: pd.Series, widest: float) -> Row:
     place = {end: round(100 * row[end] / widest, 1) for end in _ENDS.values()}
     lacking = "no estimate" if np.isnan(row.middle) else "no report"
     return {
         "name": row.domain,
-        "few": bool(row.few_answers and row.middle > 0),
+        "few": bool(row.few_answers and row.middle > 0 and not row.predicted),
+        "predicted": bool(row.predicted),
         "size": _people(row["size"]) if row.middle > 0 else "",
         "interval": wording.interval(row.size_low, row.size_high, _people),
         "share": _percent(row.middle) if row.middle > 0 else lacking,

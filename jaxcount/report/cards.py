@@ -53,7 +53,14 @@ def card(fit: "FitResults", index: int, bias: Bias | None) -> Card:
     if not row.prevalence_low > 0 and not row.get("prevalence_high_80", math.nan) > 0:
         endings = {"Range from chance alone": "sampling_{}"}
     intervals = {name: texts for name, ending in endings.items() if (texts := _interval(row, ending, digits))}
-    return Card(row.label, headline, share, intervals, *_trust(fit, index, bias))
+    earlier = fit.waves is not None and row.wave != fit.waves.wave.iloc[-1]
+    return Card(
+        f"{row.label} (last asked in {row.wave})" if earlier else row.label,
+        headline,
+        share,
+        intervals,
+        *_trust(fit, index, bias),
+    )
 
 
 def _row(fit: "FitResults", index: int) -> pd.Series:
@@ -123,7 +130,7 @@ def _cause(row: pd.Series, bias: Bias | None) -> str:
     assumed = 0.0 if bias is None else squared_width(*np.quantile(draw_bias(bias, ERROR_DRAWS), (0.025, 0.975)))
     causes = {
         "of the chance of who was asked": sampling,
-        "its assumed bias factors are uncertain": assumed,
+        "its bias factors are uncertain": assumed,
         "people over- and under-report whole groups": whole - sampling - assumed,
     }
     first, second, _ = sorted(causes, key=causes.__getitem__, reverse=True)

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from jaxcount.analysis.sizes.bias import draw_factor
+from jaxcount.analysis.sizes.members import as_assumed
 from jaxcount.analysis.sizes.trust import hidden_rows, strongest_pulls
 from jaxcount.common.numerals import digits_for, number, percent
 from jaxcount.config.schema import Bias, Factor
 from jaxcount.errors import counted, in_words
 from jaxcount.problem.estimate_settings import bias_by_group
-from jaxcount.report import areas, wording
+from jaxcount.report import areas, changes, wording
 from jaxcount.report.cards import card
 
 if TYPE_CHECKING:
@@ -31,8 +32,13 @@ def first_page(fit: "FitResults") -> dict[str, object]:
     biases = bias_by_group(fit.survey.groups, fit.config.estimates)
     assumptions = [_weighting(fit), _respondents(fit), _scale(fit), _recall(fit)]
     if not relative:
-        assumptions += _bias_sentences(groups.label, biases, hidden)
+        assumptions += [*wording.member_sentences(fit), *_bias_sentences(groups.label, biases, hidden)]
+    biases = bias_by_group(fit.survey.groups, as_assumed(fit.survey.groups, fit.config.estimates, fit.bias))
+    last = fit.problem.waves[-1].name
     return {
+        "who": wording.who_was_asked(fit.survey),
+        "when": last and f" ({'wave ' * (len(last) < 3)}{last})",
+        "changes": changes.first_page_changes(fit, groups.index[hidden_rows(groups)]),
         "warnings": list(_warnings(fit)),
         "cards": [card(fit, index, biases.get(index)) for index in hidden],
         "about_intervals": _about_intervals(fit),
@@ -178,7 +184,12 @@ def _factor(factor: Factor, is_share: bool) -> str:
 
 
 def _bias_sentences(labels: pd.Series, biases: dict[int, Bias], shown: pd.Index) -> Iterator[str]:
-    corrected = set()
+    corrected = {group for group, bias in biases.items() if bias.members is not None}
+    if corrected:
+        yield (
+            "That assumes that the members who were asked are like the rest, that they know who is aware, and that the "
+            "groups they were asked about are like the whole population in whom they know."
+        )
     for group, bias in biases.items():
         parts = []
         if bias.transmission_rate is not None:

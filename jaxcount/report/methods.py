@@ -10,7 +10,7 @@ from jaxcount.analysis.design.clusters import clusters_of
 from jaxcount.errors import counted, in_words
 from jaxcount.problem.model_choice import changed_priors, unused_priors
 from jaxcount.report.ranking import MODELS
-from jaxcount.report.wording import is_poststratified
+from jaxcount.report.wording import is_poststratified, who_was_asked
 
 if TYPE_CHECKING:
     from jaxcount.analysis.results import FitResults, StudyResults
@@ -27,7 +27,7 @@ _RULES = {
 
 def methods_paragraph(fit: "FitResults", study: "StudyResults | None" = None) -> str:
     sentences = [*_data(fit), *(_selection(study, fit) if study else ())]
-    for part in (_model, _sampling, _scale, _estimator, _domains, _intervals):
+    for part in (_model, _sampling, _scale, _estimator, _domains, _intervals, _waves):
         sentences += part(fit)
     return " ".join(sentences)
 
@@ -38,7 +38,7 @@ def _data(fit: "FitResults") -> Iterator[str]:
     if (later := fit.facts.get("rescaled_with")) not in (None, fit.facts["versions"]["jaxcount"]):
         software += f" (estimates were recomputed from its draws with version {later})"
     yield (
-        f"We analysed the answers of {counted(len(survey.ids), 'respondent')} about {len(fit.groups)} groups with "
+        f"We analysed the answers of {who_was_asked(survey)} about {len(fit.groups)} groups with "
         f"{software}, using {fit.problem.family.description}."
     )
     if 0 < len(survey.heaped) < len(survey.groups):
@@ -159,7 +159,7 @@ def _variance(fit: "FitResults") -> str:
 
 def _estimator(fit: "FitResults") -> Iterator[str]:
     survey, relative = fit.survey, fit.facts["relative_degrees"]
-    if not fit.facts["weighted"]:
+    if not fit.facts["weighted"] and survey.waves is None:
         if not relative:
             yield f"No survey weights were used. {_unweighted_sizes(fit.groups[fit.groups.prevalence.notna()])}"
         return
@@ -193,6 +193,11 @@ def _domains(fit: "FitResults") -> Iterator[str]:
     own = sum(domain.own_sizes for domain in domains.each)
     scaled = "" if relative else f", of which {own or 'none'} had known sizes of their own"
     yield f"Estimates by {fit.config.estimates.by} come from the answers in {len(domains.each)} domains{scaled}."
+    if fit.config.estimates.pool:
+        yield (
+            "They were pooled by an area-level model (after Fay and Herriot 1979), with effective counts that match "
+            "their design variances, and a gamma law of true prevalences whose spread was estimated for each group."
+        )
     if is_poststratified(fit):
         yield "National estimates were post-stratified to the domains' populations."
         if domains.divide_nation and not relative:
@@ -217,3 +222,23 @@ def _intervals(fit: "FitResults") -> Iterator[str]:
     for key, words in (("transmission_rate", "transmission rate"), ("degree_ratio", "degree ratio")):
         if names := [name for name, bias in estimates.bias.items() if getattr(bias, key) is not None]:
             yield f"For {in_words(names)} the size was divided by an assumed {words} (Feehan and Salganik 2016)."
+    for group in () if fit.bias is None else fit.bias.group:
+        sample = fit.survey.members[group]
+        variance = "the tree bootstrap (Baraff, McCormick and Raftery 2016)" if sample.seeds else "the bootstrap"
+        yield (
+            f"For {group} we used the generalised scale-up estimator (Feehan and Salganik 2016), with "
+            f"{'a weighted' if sample.is_weighted else 'an unweighted'} sample of {sample.members:,} members, whose "
+            f"sampling variance came from {variance}."
+        )
+
+
+def _waves(fit: "FitResults") -> Iterator[str]:
+    if fit.changes is None:
+        return
+    yield (
+        "Estimates are those of the last wave. Changes are ratios between successive waves, with the change in degree "
+        "measured on the scaling groups common to both. Their sampling intervals (Donner and Zou 2012) allow for any "
+        "respondents or clusters that recur."
+    )
+    if fit.changes.drift.notna().any():
+        yield "Their quoted intervals add a normal drift in reporting, whose spread was estimated from those groups."

@@ -18,7 +18,7 @@ from jaxcount.analysis.sizes.scaleup import classical_shares
 from jaxcount.analysis.sizes.trust import hidden_rows, strongest_pulls
 from jaxcount.common.numerals import people
 from jaxcount.errors import in_words
-from jaxcount.report import contacts, ranking, wording
+from jaxcount.report import changes, contacts, ranking, wording
 from jaxcount.report.commands import advice_table
 from jaxcount.report.first_page import first_page
 from jaxcount.report.methods import methods_paragraph
@@ -59,6 +59,8 @@ def _fit_figures(fit: "FitResults") -> dict[str, str]:
     relevant = {
         "sizes": groups.prevalence.notna().any(),
         "estimated_against_known": (groups.prevalence.notna() & groups.known_share.notna()).sum() > 1,
+        "changes": fit.changes is not None,
+        "areas": fit.config.estimates.pool and fit.domains is not None and fit.domains.ratio.notna().any(),
         "overdispersion": fit.problem.spec.is_overdispersed,
         "degrees": True,
         "effects": quotable and fit.contrasts.contrast[fit.contrasts.in_model].notna().any(),
@@ -110,11 +112,13 @@ def _domain_tables(fit: "FitResults") -> dict[str, object] | None:
     hidden = hidden_rows(fit.groups)
     wanted = fit.groups[hidden if hidden.any() else slice(None)]
     rows, tables = fit.domains[fit.domains.group.isin(wanted.group)], {}
+    columns = {"domain": fit.config.estimates.by, "wave": fit.config.survey.wave}
+    by = in_words(filter(None, columns.values()))
+    rows = rows.assign(label=rows[[key for key, name in columns.items() if name]].agg(", ".join, axis=1))
     for group, label in zip(wanted.group, wanted.label, strict=True):
-        own = rows[rows.group == group]
-        table = wording.size_table(own.assign(label=own.domain)).drop(columns="Known", errors="ignore")
-        tables[group] = label, table.rename(columns={"Group": fit.config.estimates.by})
-    return {"tables": tables.values(), "marks": wording.marks_key(rows)}
+        table = wording.size_table(rows[rows.group == group]).drop(columns="Known", errors="ignore")
+        tables[group] = label, table.rename(columns={"Group": by})
+    return {"by": by, "tables": tables.values(), "marks": wording.marks_key(rows)}
 
 
 def _naming(fit: "FitResults", run: Path | None, is_study: bool) -> dict[str, str]:
@@ -149,7 +153,13 @@ def _context(fit: "FitResults", run: Path | None, study: "StudyResults | None") 
         "first": first_page(fit),
         "sizes": wording.size_table(groups, fit.problem.family.reported_by_group),
         "marks": wording.marks_key(groups),
-        "trust": [wording.hold_out_sentence(fit), wording.scale_sentence(fit), _pull_sentence(fit)],
+        "trust": [
+            wording.hold_out_sentence(fit),
+            changes.hold_out_sentence(fit),
+            wording.scale_sentence(fit),
+            _pull_sentence(fit),
+        ],
+        "changes": None if fit.changes is None else changes.change_table(fit, groups.index),
         "robustness": _robustness(fit),
         "domains": _domain_tables(fit),
         "degree": wording.degree_sentence(fit),
@@ -232,5 +242,6 @@ def notebook_summary(fit: "FitResults") -> str:
     return _templates.get_template("notebook.html").render(
         fit=fit,
         sizes=wording.size_table(fit.groups, fit.problem.family.reported_by_group),
+        changes=None if fit.changes is None else changes.change_table(fit, fit.groups.index[hidden_rows(fit.groups)]),
         sentences=[*sentences, *wording.leading_effects(fit, 5)],
     )

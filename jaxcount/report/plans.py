@@ -7,7 +7,7 @@ import pandas as pd
 
 from jaxcount.analysis.planning import Plan
 from jaxcount.analysis.sizes.reporting_error import FEWEST_GROUPS
-from jaxcount.common.numerals import number, percent
+from jaxcount.common.numerals import number
 from jaxcount.errors import listing
 from jaxcount.report.terminal import paragraphs, sections, text_table
 
@@ -32,7 +32,7 @@ def _basis(plan: Plan, rows: pd.DataFrame) -> Iterator[str]:
     guess = plan.settings
     if "run_respondents" not in rows:
         yield (
-            f"This assumes a prevalence of {percent(guess.prevalence or 0)}, a mean degree of {guess.degree:g}, "
+            f"This assumes a prevalence of {100 * (guess.prevalence or 0):g}%, a mean degree of {guess.degree:g}, "
             f"an overdispersion of {guess.overdispersion:g} and a design effect of {guess.design_effect:g}; and known "
             f"groups that make up {100 * guess.scaling_share:g}% of the population, with an overdispersion of "
             f"{guess.scaling_overdispersion:g}. The prevalence is as it would be reported: lower it by the share of "

@@ -2,6 +2,18 @@
 
 # By the words that cite each.
 _REFERENCES = {
+    "Baraff, McCormick and Raftery": (
+        "Baraff AJ, McCormick TH, Raftery AE (2016). Estimating uncertainty in respondent-driven sampling using a tree "
+        "bootstrap method."
+    ),
+    "Donner and Zou": (
+        "Donner A, Zou G (2012). Closed-form confidence intervals for functions of the normal mean and standard "
+        "deviation. Statistical Methods in Medical Research 21, 347-359."
+    ),
+    "Fay and Herriot": (
+        "Fay RE, Herriot RA (1979). Estimates of income for small places: an application of James-Stein procedures to "
+        "census data. Journal of the American Statistical Association 74, 269-277."
+    ),
     "Fay and Feuer": (
         "Fay MP, Feuer EJ (1997). Confidence intervals for directly standardized rates: a method based on the gamma "
         "distribution. Statistics in Medicine 16, 791-801."

@@ -10,9 +10,10 @@ import pandas as pd
 from rich.cells import cell_len
 
 from jaxcount.analysis.checks.advice import Advice, convergence_advice
+from jaxcount.analysis.sizes.trust import hidden_rows
 from jaxcount.common.numerals import number
 from jaxcount.errors import counted
-from jaxcount.report import contacts, ranking, wording
+from jaxcount.report import areas, changes, contacts, ranking, wording
 from jaxcount.report.commands import command_for
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def sections(*parts: str) -> str:
 
 def _extent(survey: "Survey") -> str:
     missing = counted(survey.answers.missing, "answer") if survey.answers.missing else "no answer"
-    return f"{counted(len(survey.ids), 'respondent')}, {counted(len(survey.groups), 'group')}, {missing} missing"
+    return f"{wording.who_was_asked(survey)}, {counted(len(survey.groups), 'group')}, {missing} missing"
 
 
 def _advice(ranked: Iterable[Advice], run: Path | None, heading: str = "") -> str:
@@ -74,6 +75,20 @@ def _where(fit: "FitResults") -> str:
     return f"{counted(fit.chains, 'chain')} ran on {'the CPU' if device == 'cpu' else device}."
 
 
+def _changes(fit: "FitResults") -> str:
+    if fit.changes is None:
+        return ""
+    table = changes.change_table(fit, fit.groups.index[hidden_rows(fit.groups)])
+    return f"{text_table(table, 3)}\n{paragraphs([changes.hold_out_sentence(fit)])}".strip()
+
+
+def _pooled_areas(fit: "FitResults") -> list[str]:
+    if not fit.config.estimates.pool or (table := areas.latest_domains(fit)) is None:
+        return []
+    hidden, by = fit.groups[hidden_rows(fit.groups)].itertuples(), fit.config.estimates.by
+    return [f"{row.label}, by {by}: {areas.pooled_sentence(table[table.group == row.group])}" for row in hidden]
+
+
 def fit_summary(fit: "FitResults") -> str:
     title = f"{fit.problem.name}: {_extent(fit.survey)}"
     discord = fit.facts.get("discord")
@@ -83,6 +98,9 @@ def fit_summary(fit: "FitResults") -> str:
         text_table(wording.size_table(fit.groups, fit.problem.family.reported_by_group)),
         wording.marks_key(fit.groups),
         paragraphs([wording.degree_sentence(fit), wording.hold_out_sentence(fit), wording.scale_sentence(fit)]),
+        _changes(fit),
+        paragraphs(_pooled_areas(fit), "- "),
+        paragraphs(wording.member_sentences(fit)),
         paragraphs([contacts.mixing_sentence(fit), contacts.heaping_sentence(fit)]),
         paragraphs(wording.leading_effects(fit, 8), "- "),
         paragraphs(fit.notes[bool(discord) :], "Note: "),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import repeat
 from typing import TYPE_CHECKING, TypedDict
 
@@ -15,6 +16,7 @@ from jaxcount.problem.scale import LARGEST_SHARE
 
 if TYPE_CHECKING:
     from jaxcount.analysis.results import FitResults
+    from jaxcount.survey.survey import Survey
 
 _PICKED = (
     "This model's terms were picked on these answers, so its intervals are too narrow. Quote effects from the study's "
@@ -67,6 +69,7 @@ def _marks(groups: pd.DataFrame) -> dict[str, pd.Series]:
         )
         & reported,
         "‡ Falls by over a quarter without the three respondents who report most.": leans_on_few(groups),
+        "§ Predicted from the other domains, since too few were asked.": groups.get("predicted", reported & False),
     }
 
 
@@ -79,6 +82,12 @@ def size_table(groups: pd.DataFrame, family_columns: Sequence[str] = ()) -> pd.D
     """Text columns, with the groups of unknown size first."""
     groups = groups.sort_values("known_share", key=pd.Series.notna, kind="stable")
     table = pd.DataFrame({"Group": groups.label})
+    if "wave" in groups and "domain" not in groups:  # a group that the last wave left out is as it was before
+        table["Group"] += np.where(
+            groups.wave.isin(groups.wave[groups.sets_scale]) | (not groups.sets_scale.any()),
+            "",
+            " (" + groups.wave + ")",
+        )
     for key, marked in _marks(groups).items():
         table["Group"] += np.where(marked, f" {key[0]}", "")
     if "estimator" in groups:
@@ -89,6 +98,10 @@ def size_table(groups: pd.DataFrame, family_columns: Sequence[str] = ()) -> pd.D
         table["Share of ties"] = groups.tie_share.map(percent)
         if "tie_share_low" in groups:
             table["95% interval"] = list(map(span, groups.tie_share_low, groups.tie_share_high, repeat(percent)))
+    if "ratio" in groups and groups.ratio.notna().any():
+        table["Over the nation"] = groups.ratio.map(lambda ratio: number(ratio, 2))
+        limits = list(map(interval, groups.ratio_low, groups.ratio_high, repeat(lambda ratio: number(ratio, 2))))
+        table = table.assign(**{"Its 95% interval": limits} if any(limits) else {})
     if "overdispersion" in groups and (groups.overdispersion > 1).any():
         table["Overdispersion"] = groups.overdispersion.map(number).where(groups.n_positive > 0, "")
     for name in family_columns:
@@ -100,9 +113,12 @@ def size_table(groups: pd.DataFrame, family_columns: Sequence[str] = ()) -> pd.D
 def degrees_table(degrees: pd.DataFrame) -> pd.DataFrame:
     """The domains' network sizes."""
     domains = degrees[1:]
+    names, wave = domains.level, domains.by.iloc[0]
+    if "wave" in domains:
+        names = names.where(domains.by == wave, names + ", " + domains.wave)
     return pd.DataFrame(
         {
-            domains.by.iloc[0]: domains.level,
+            in_words(dict.fromkeys(domains.by)): names,
             "Respondents": domains.respondents.map("{:,}".format),
             "Mean": domains["mean"].map(number),
             "Sampling interval": list(map(span, domains.mean_low, domains.mean_high)),
@@ -115,6 +131,28 @@ def degrees_table(degrees: pd.DataFrame) -> pd.DataFrame:
 def is_poststratified(fit: "FitResults") -> bool:
     """Format 1 made no use of the domains' populations."""
     return not fit.is_format_1 and fit.problem.domains is not None and fit.problem.domains.cover_nation
+
+
+def who_was_asked(survey: "Survey") -> str:
+    if survey.waves is None:
+        return counted(len(survey.ids), "respondent")
+    waves, people_asked = counted(len(survey.waves.names), "wave"), len(set(survey.ids))
+    if people_asked == len(survey.ids):
+        return f"{counted(people_asked, 'respondent')} in {waves}"
+    return f"{counted(people_asked, 'respondent')} ({len(survey.ids):,} interviews in {waves})"
+
+
+def member_sentences(fit: "FitResults") -> list[str]:
+    """What each sample of a hidden group measured."""
+    rough, share = partial(number, digits=2), partial(percent, digits=2)
+    labels = fit.survey.groups.label
+    return [
+        f"The size of {labels[row.group]} is corrected by the answers of {row.members:,} of its members. By those, "
+        f"{share(row.transmission_rate)} ({span(row.transmission_rate_low, row.transmission_rate_high, share)}) of a "
+        f"member's contacts know of the membership, and members know {rough(row.degree_ratio)} "
+        f"({span(row.degree_ratio_low, row.degree_ratio_high, rough)}) times as many people as others do."
+        for row in ([] if fit.bias is None else fit.bias.itertuples())
+    ]
 
 
 def degree_quartiles(fit: "FitResults") -> tuple[bool, pd.Series]:

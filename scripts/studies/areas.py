@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 import jaxcount as jc
+from jaxcount.workflows.simulated import Simulation
 
 CASES = {
     "80 areas of 25": {},
@@ -17,7 +18,7 @@ CASES = {
 }
 
 
-def clustered(made, seed):
+def clustered(made: Simulation, seed: int) -> jc.Survey:
     """Five clusters in each area, in which the hidden groups' ties are thinned alike; and unequal weights."""
     generator, frame = np.random.default_rng(seed), made.to_frame()
     frame["cluster"] = np.arange(len(frame)) % (5 * frame.area.nunique())
@@ -29,7 +30,7 @@ def clustered(made, seed):
     return jc.Survey.from_frame(frame, made.survey.groups.known_size, population=1e7, **settings)
 
 
-def scored(settings, count):
+def scored(settings: dict, count: int) -> dict[str, float]:
     settings, tables = {"respondents": 2000, "areas": 80, **settings}, []
     thinned = settings.pop("clustered", False)
     for seed in range(count):
@@ -40,7 +41,7 @@ def scored(settings, count):
         tables.append(table.assign(national=truth / table.true_ratio)[table.group.str.startswith("hidden")])
     table = pd.concat(tables)
 
-    def error(column):
+    def error(column: str) -> float:
         return np.sqrt((((table[column] - table.truth) / table.national) ** 2).mean())
 
     return {

@@ -19,7 +19,7 @@ CASES = {
 }
 
 
-def scored(settings, count):
+def scored(settings: dict, count: int) -> dict[str, float]:
     common = {"respondents": 800, "waves": 2, "change": 1.5, "degree_change": 1.2, "reporting_error": 0.8}
     made = [jc.simulate(**common, **settings, seed=seed) for seed in range(count)]
     fits = jc.fit_many([own.survey for own in made], **SHORT)
@@ -37,7 +37,7 @@ def scored(settings, count):
     }
 
 
-def split_at_random(file, count):
+def split_at_random(file: str, count: int) -> dict[str, float]:
     """The share of groups that seem to change between random halves of the clusters."""
     config = load_config(file).survey
     frame, settings = pd.read_csv(config.file), config.model_dump(exclude_unset=True, exclude={"file"})

@@ -1,4 +1,4 @@
-"""Bias factors from members, on a real network: python scripts/studies/members.py LASTFM_ASIA_FOLDER [--repeats 5]
+"""Bias factors from members, on a real network: python scripts/studies/members.py LASTFM_ASIA_FOLDER [--repeats 20]
 
 The hidden groups are the countries of 200 users or more. The known groups are drawn at random, as first names fall.
 """
@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
+from scipy.sparse import csr_array
 
 import jaxcount as jc
 
 RESPONDENTS, MEMBERS, KNOWN, KNOWN_SIZE, RATE = 1500, 150, 12, 300, 0.5
 
 
-def recruited(ties, members, generator):
+def recruited(ties: csr_array, members: np.ndarray, generator: np.random.Generator) -> pd.DataFrame:
     """By chains of referral among members, with a new seed whenever they die out."""
     unreached, sample, waiting = set(members), [], []
     while len(sample) < MEMBERS:
@@ -31,7 +31,7 @@ def recruited(ties, members, generator):
     return pd.DataFrame(sample, columns=["id", "recruiter"]).astype("Int64")
 
 
-def trial(ties, country, by_referral, seed, folder):
+def trial(ties: csr_array, country: np.ndarray, by_referral: bool, seed: int, folder: Path) -> pd.DataFrame:
     generator, people = np.random.default_rng(seed), len(country)
     known = generator.permutation(np.arange(people) // KNOWN_SIZE)[:, None] == np.arange(KNOWN)
     hidden = {f"country_{code}": country == code for code in np.flatnonzero(np.bincount(country) >= 200)}
@@ -65,7 +65,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     edges = pd.read_csv(options.folder / "edges.csv").to_numpy().T
     country = pd.read_csv(options.folder / "nodes.csv").sort_values("id").country.to_numpy()
-    ties = scipy.sparse.csr_array((np.ones(edges.shape[1]), tuple(edges)), (len(country),) * 2)
+    ties = csr_array((np.ones(edges.shape[1]), tuple(edges)), (len(country),) * 2)
     for by_referral in (False, True):
         with tempfile.TemporaryDirectory() as name:
             table = pd.concat(

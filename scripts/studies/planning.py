@@ -1,6 +1,7 @@
 """Do planned surveys achieve their aims? python scripts/studies/planning.py [--surveys 200]"""
 
 import argparse
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ CASES = {"common": (0.003, 6, 0.1), "rare": (0.0003, 3, 0.2), "bunched": (0.001,
 GROUPS = {f"known_{k}": POPULATION * 0.1 / KNOWN for k in range(KNOWN)} | {"hidden": None}
 
 
-def survey(respondents, prevalence, overdispersion, seed, change=None):
+def survey(respondents: float, prevalence: float, overdispersion: float, seed: int, change: float = 0) -> jc.Survey:
     """Drawn apart from jaxcount's own simulator. With a change, there are two waves and a drift of 0.05."""
     generator, frames = np.random.default_rng(seed), []
     omega = np.array([*[2] * KNOWN, overdispersion])
@@ -26,12 +27,12 @@ def survey(respondents, prevalence, overdispersion, seed, change=None):
     return jc.Survey.from_frame(pd.concat(frames), GROUPS, population=POPULATION, **settings)
 
 
-def scored(prevalence, overdispersion, margin, count):
+def scored(prevalence: float, overdispersion: float, margin: float, count: int) -> Iterator[dict]:
     guess = {"prevalence": prevalence, "degree": DEGREE, "overdispersion": overdispersion}
     pilots = list(jc.fit_many([survey(1000, prevalence, overdispersion, 10_000 + seed) for seed in range(20)]))
     for basis in ("guesses", "a pilot of 1,000"):
 
-        def sizes(basis=basis, **aim):
+        def sizes(basis: str = basis, **aim: float) -> np.ndarray:
             plans = [jc.plan(**guess, **aim)] if basis == "guesses" else [jc.plan(own, **aim) for own in pilots]
             return np.resize([plan.respondents.iloc[-1] for plan in plans], count)
 

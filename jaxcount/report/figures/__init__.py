@@ -7,9 +7,12 @@ from jaxcount.report.figures.dispersion import overdispersion, overdispersion_ch
 from jaxcount.report.figures.group_sizes import estimated_against_known, sizes
 from jaxcount.report.figures.network_sizes import degrees
 from jaxcount.report.figures.predictive import predictive_bars
+from jaxcount.report.figures.ratios import areas, changes
 from jaxcount.report.figures.scores import comparison
 
 __all__ = [
+    "areas",
+    "changes",
     "check_intervals",
     "comparison",
     "correlation",
