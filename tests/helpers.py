@@ -50,6 +50,7 @@ def device_of(fit):
 
 def with_answers_of(fit, survey, **settings):
     """The sizes of another survey with the same groups. Those that come from the answers alone need no sampling."""
+    assert survey.has_design or survey.waves
     problem = Problem.of(survey, changed(Config(), settings))
     require_sound(problem)
     posterior = fit.posterior.isel(respondent=np.arange(len(survey.ids)) % len(fit.survey.ids), missing_dims="ignore")

@@ -165,7 +165,8 @@ def pooled_sentence(rows: pd.DataFrame) -> str:
         return found
     top = above.loc[above.ratio.idxmax()]
     limits = wording.span(top[f"{prefix}_low"], top[f"{prefix}_high"], partial(number, digits=2))
-    return f"{found} Highest of those above is {top.domain}: {number(top.ratio, 2)} times the nation ({limits})."
+    which = f"The highest of the {len(above)}" if len(above) > 1 else "The one above"
+    return f"{found} {which} is {top.domain}, at {number(top.ratio, 2)} times the national share ({limits})."
 
 
 def _row(row: pd.Series, widest: float) -> Row:

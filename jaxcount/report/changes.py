@@ -93,14 +93,18 @@ def hold_out_sentence(fit: "FitResults") -> str:
     return f"Tried on {counted(len(known), 'change')} of groups of known size, the 95% intervals held {held}."
 
 
+def _in_turn(earlier: str, later: str) -> str:
+    return f"{earlier}, then {later}" if earlier and later else ""
+
+
 def _sizes(fit: "FitResults", row: pd.Series) -> str:
     assert fit.waves is not None and fit.degrees is not None
     if row.is_degree:
         means = fit.degrees[1 : 1 + fit.waves.wave.nunique()].set_index("wave")["mean"]
-        return "" if fit.facts["relative_degrees"] else wording.span(means[row["from"]], means[row.to])
+        return "" if fit.facts["relative_degrees"] else _in_turn(number(means[row["from"]]), number(means[row.to]))
     own = fit.waves[fit.waves.group == row.group].set_index("wave")
     column, show = ("size", people) if fit.survey.population else ("prevalence", percent)
-    return wording.span(own[column][row["from"]], own[column][row.to], lambda value: show(value, 2))
+    return _in_turn(show(own[column][row["from"]], 2), show(own[column][row.to], 2))
 
 
 def _notes(fit: "FitResults", rows: pd.DataFrame, shown: int) -> Iterator[str]:

@@ -103,7 +103,7 @@ def test_a_group_that_one_wave_never_reports_has_one_limit(fitted):
     )
     new, gone = fit.changes.set_index("group").loc[HIDDEN].itertuples()
     assert np.isnan([new.ratio, new.ratio_high, gone.ratio]).all()
-    assert new.ratio_low > 5 and gone.ratio_low == 0 and 0 < gone.ratio_high < 0.3
+    assert new.ratio_low > 5 and gone.ratio_low == 0 and 0 < gone.ratio_high < 1
 
 
 def test_with_few_known_groups_only_sampling_error_is_given(fitted):

@@ -62,7 +62,9 @@ def test_the_tree_bootstrap_has_the_variance_of_its_two_stages():
 
 def test_a_typed_file_reads_as_a_clean_one(members, corrected):
     clean = corrected(members, network_size="ties", recruiter="recruiter").bias
-    typed = members.assign(aware=members.aware.where(members.contacts > 0), recruiter=members.recruiter.fillna("Seed"))
+    typed = members.assign(
+        aware=members.aware.where(members.contacts > 0), recruiter=members.recruiter.astype(object).fillna("Seed")
+    )
     lines = typed.rename(columns=str.upper).to_csv(sep=";", decimal=",", index=False).splitlines()
     text = "\n".join(["Members' survey", "", *lines[:9], ";;;;;", *lines[9:], "Total;1200;;480;;"])
     pd.testing.assert_frame_equal(corrected(text, network_size="ties", recruiter="recruiter").bias, clean)

@@ -17,7 +17,8 @@ def in_areas(seed, areas=80, each=25, spread=0.35, drift=0.0):
 
 
 def pooled(fitted, frame, design=None, **settings):
-    return with_answers_of(fitted, survey_of(frame, **design or {}), **{"by": "area", "pool": True, **settings})
+    survey = survey_of(frame.assign(weight=frame.get("weight", 1)), weight="weight", **design or {})
+    return with_answers_of(fitted, survey, **{"by": "area", "pool": True, **settings})
 
 
 def test_pooling_cuts_the_error_and_its_intervals_hold(fitted):
@@ -27,7 +28,10 @@ def test_pooling_cuts_the_error_and_its_intervals_hold(fitted):
         table = pooled(fitted, frame).domains.assign(ratio_truth=truth.ravel(), truth=(truth * SHARES).ravel())
         tables.append(table[table.group.isin(HIDDEN)])
     table = pd.concat(tables)
-    direct, after = (((table[name] / table.truth - 1) ** 2).mean() for name in ("direct_prevalence", "prevalence"))
+    national = table.truth / table.ratio_truth
+    direct, after = (
+        (((table[name] - table.truth) / national) ** 2).mean() for name in ("direct_prevalence", "prevalence")
+    )
     assert np.sqrt(after / direct) < 0.75
     margin = 3 * np.sqrt(0.95 * 0.05 / len(table))
     assert (
@@ -61,7 +65,7 @@ def test_areas_add_up_and_the_unsurveyed_are_predicted(fitted):
 
 def test_areas_without_populations_count_by_their_weights(fitted):
     frame = in_areas(3, 10)[0].assign(weight=lambda own: 1 + own.area)
-    fit, plain = (pooled(fitted, frame, {"weight": "weight"}, pool=pool) for pool in (True, False))
+    fit, plain = (pooled(fitted, frame, pool=pool) for pool in (True, False))
     prevalences = fit.domains.prevalence.to_numpy().reshape(10, 16)
     assert np.average(prevalences, 0, np.arange(1, 11)) == pytest.approx(fit.groups.prevalence.to_numpy())
     assert fit.domains["size"].isna().all()

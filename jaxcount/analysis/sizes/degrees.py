@@ -32,17 +32,18 @@ def _quartiles(networks: Networks, degrees: np.ndarray) -> tuple[np.ndarray, np.
     """With the variances of their logarithms: Woodruff's within each draw of the degrees, and that between draws."""
     design = networks.tally.design
     share = design.weights / design.weights.sum()
-    found, within = [], []
+    found, slopes, under = [], [], []
     for draw in degrees[: max(_MOST_RANKED // len(share), 4)]:
         order = np.argsort(draw)
         below = np.cumsum(share[order]) - share[order] / 2
         # The model knows neither weights nor domains, so its degrees are brought to the weighted mean.
         ranked = np.log(draw[order] * networks.mean / (share @ draw))
         found.append(np.interp(_LEVELS, below, ranked))
-        under = (draw[:, None] <= np.interp(_LEVELS, below, draw[order])).astype(np.float32)
-        error = np.sqrt(np.abs(np.diag(design.covariance(under - share @ under)))) / design.weights.sum()
-        slope = (np.interp(_LEVELS + 0.1, below, ranked) - np.interp(_LEVELS - 0.1, below, ranked)) / 0.2
-        within.append((slope * error) ** 2)
+        under.append(draw[:, None] <= np.interp(_LEVELS, below, draw[order]))
+        slopes.append((np.interp(_LEVELS + 0.1, below, ranked) - np.interp(_LEVELS - 0.1, below, ranked)) / 0.2)
+    marks = np.hstack(under)
+    variances = np.abs(np.diag(design.covariance(marks - share @ marks))) / design.weights.sum() ** 2
+    within = np.square(slopes) * variances.reshape(-1, len(_LEVELS))
     return np.exp(np.mean(found, 0)), np.maximum(np.mean(within, 0) + np.var(found, 0), networks.variance)
 
 

@@ -17,7 +17,8 @@ from jaxcount.analysis.sizes.ratios import SPREADS, drift_posterior, drift_reach
 from jaxcount.analysis.sizes.regions import Region
 
 _SHAPES = 1 / SPREADS[:, None] ** 2
-_USUAL_SPREAD = 1.0  # the scale of the half-normal prior on the areas' coefficient of variation
+# On the areas' coefficient of variation. It is 0 at 0, or weak data would say that all areas are alike.
+_LOG_PRIOR = np.log(SPREADS) - SPREADS / 0.5
 _BORROWED_FREEDOM = 30  # an area's own variance counts as much as the others' when it rests on this many reports
 _AMPLE_FREEDOM = 1e6
 
@@ -95,7 +96,7 @@ class Areas:
         """Each area's mean and variance."""
         multiples, exposure = np.nan_to_num(self.multiples[:, group]), self.exposure[:, group]
         law = _Law.of(multiples, exposure)
-        weights = posterior(law.log_likelihood, -((SPREADS / _USUAL_SPREAD) ** 2) / 2)
+        weights = posterior(law.log_likelihood, _LOG_PRIOR)
         rate = _SHAPES / law.mean + exposure
         means = (_SHAPES + multiples * exposure) / rate
         borrowed = means * (1 - exposure / rate)

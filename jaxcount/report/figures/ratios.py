@@ -26,9 +26,10 @@ def changes(fit: "FitResults") -> Figure:
     table = steps(fit, fit.groups.index).groupby("place").tail(_MOST_STEPS)
     table = table.assign(known=np.append(fit.groups.known_share.notna(), False)[table.place])
     table = table.sort_values("known", kind="stable")
-    names, title = table.label, f"Ratio, {table.to.iloc[0]} over {table['from'].iloc[0]}"
+    names, title = table.label, f"Ratio of wave {table.to.iloc[0]} to wave {table['from'].iloc[0]}"
     if table.to.nunique() > 1:
-        names, title = names.map(lambda name: label(name, 26)) + ", " + table.to, "Ratio to the wave before"
+        names = names.map(lambda name: label(name, 26)) + ", " + table["from"] + " to " + table.to
+        title = "Ratio to the wave before"
     figure, axes = canvas.rows_figure(names, label(title, 90))
     ends = table[["ratio_low", "ratio_high", "sampling_low", "sampling_high"]].clip(1 / _FURTHEST, _FURTHEST)
     for kind in ("ratio", "sampling"):  # with none reported in the earlier wave, there is no upper limit
@@ -65,7 +66,7 @@ def areas(fit: "FitResults") -> Figure:
         axes.plot(places, own.ratio, "o", color=BLUE, ms=max(size, 1.5), label="estimate" if first else "")
         canvas.logarithmic(axes, "y", [low, high, own.ratio])
         axes.set(xlim=(-1, len(own)), xticks=[], ylabel="Over the nation")
-        axes.set_xlabel(f"{len(own):,} by {label(fit.config.estimates.by)}, lowest to highest")
+        axes.set_xlabel(f"Each {label(fit.config.estimates.by)}, from lowest to highest")
         canvas.set_title(axes, label(group.label))
     canvas.legend_above(figure)
     return figure
