@@ -117,8 +117,9 @@ def _from_sheet(sheet: Sheet, config: SurveyConfig) -> dict[str, GroupConfig]:
             columns[field] = [None if is_no_value(text) else text for text in sheet.text_per_row(position)]
     waves = columns.pop("wave", [None] * len(sheet))
     groups: dict[str, GroupConfig] = {}
-    seen, population = set(), steady_population(config)
+    seen, population, spelling = set(), steady_population(config), dict[str, str]()
     for row, (name, wave) in enumerate(zip(sheet.text_per_row(positions["group"]), waves, strict=True)):
+        name = spelling.setdefault(name_key(name), name) if "wave" in positions else name
         group = GroupConfig.model_construct(None, **{field: values[row] for field, values in columns.items()})
         problem = size_problem(group, population) if name else "the group has no name. Name it, or remove the row."
         if (name, value_key(wave)) in seen:

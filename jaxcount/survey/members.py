@@ -128,7 +128,9 @@ def _recruiters(sheet: Sheet, config: Members, place: str) -> np.ndarray:
     """The row of each member's recruiter."""
     if not config.recruiter:
         if config.id:
-            rows.require_distinct(sheet, sheet.text_per_row(sheet.find(config.id, f"{place}.id")), config.id)
+            rows.require_distinct(
+                sheet, sheet.text_per_row(sheet.find(config.id, f"{place}.id")), config.id, of_survey=False
+            )
         return np.full(len(sheet), SEED)
     column = sheet.find(config.recruiter, f"{place}.recruiter")
     recruiters = pd.Index([value_key(text) for text in sheet.text_per_row(column)])
@@ -149,7 +151,7 @@ def _recruiters(sheet: Sheet, config: Members, place: str) -> np.ndarray:
         else max(likely, key=lambda at: recruiters.isin(keys(at)).sum())
     )
     ids = keys(position)
-    rows.require_distinct(sheet, ids.to_numpy(object), sheet.names[position])
+    rows.require_distinct(sheet, ids.to_numpy(object), sheet.names[position], of_survey=False)
     found = ids.get_indexer(recruiters)
     is_seed = np.array([is_no_value(key) or bool(_SEED_MARKS.fullmatch(key)) for key in recruiters])
     is_seed |= recruiters.isin([value_key(code) for code in config.missing_codes or ()])

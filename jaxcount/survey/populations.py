@@ -28,6 +28,8 @@ def read_domains(file: str, by: str, groups: pd.Index) -> dict[str, Domain]:
     numbers = np.column_stack([sheet.number_per_row(position, whole=True) for position in positions])
     domains, seen = {}, set()
     for row, (text, (people, *sizes)) in enumerate(zip(sheet.text_per_row(name), numbers.tolist(), strict=True)):
+        if np.isnan(numbers[row]).all():  # it says nothing, and may be a footnote
+            continue
         if not text or value_key(text) in seen:
             problem = f'"{text}" is listed twice. Keep one row.' if text else "the name is blank. Fill it in."
             raise InputError(f"{sheet.place(row, sheet.names[name])}: {problem}")

@@ -42,7 +42,7 @@ def without_filler(sheet: Sheet, answer_columns: Sequence[int], blanks_answer: b
     repeats = _rows_saying(sheet, {position: sheet.names[position] for position in answer_columns or [0]})
     rows = _rows_saying(sheet, dict.fromkeys(reversed(range(1, len(sheet.names))), ""))
     first = stripped(sheet, 0, rows)
-    remark = first.str.contains(r"^#|[^\W\d]{3}.*[ :].*[^\W\d]{3}|^[^\W\d]+:") & (len(sheet.names) > 2)
+    remark = first.str.contains(r"^#|^\W{3,}$|[^\W\d]{3}.*[ :].*[^\W\d]{3}|^[^\W\d]+:") & (len(sheet.names) > 2)
     keep = np.ones(len(sheet), bool)
     keep[repeats] = keep[rows[(first == "") | remark]] = False
     if blanks_answer and keep.any():
@@ -124,17 +124,22 @@ def identify(sheet: Sheet, config: SurveyConfig) -> tuple[Sheet, np.ndarray]:
     return sheet.keep(keep), ids.to_numpy(object)[keep]
 
 
-def require_distinct(sheet: Sheet, ids: np.ndarray, name: str | None, wave: pd.Categorical | None = None) -> None:
+def require_distinct(
+    sheet: Sheet, ids: np.ndarray, name: str | None, wave: pd.Categorical | None = None, of_survey: bool = True
+) -> None:
     if name is None:
         return
+    optional = ", or remove survey.id" * of_survey
     if (blank := ids == "").any():
-        raise InputError(f"{sheet.place(int(blank.argmax()), name)}: the id is blank. Fill it in, or remove survey.id.")
+        raise InputError(f"{sheet.place(int(blank.argmax()), name)}: the id is blank. Fill it in{optional}.")
     keys = ids if wave is None else pd.factorize(ids)[0] * len(wave.categories) + wave.codes
     if len(set(keys)) < len(keys):
         row = int(pd.Series(keys).duplicated().argmax())
         first = sheet.cells.index[int((keys == keys[row]).argmax())]
         advice = "Give each respondent one row, or set survey.long if each row is one answer."
-        if wave is not None:
+        if not of_survey:
+            advice = "Keep one row."
+        elif wave is not None:
             advice = f'Both are of wave "{wave[row]}". Give each respondent one row in each wave.'
         elif (column := wave_column(sheet, ids)) is not None:
             choice = {sheet.names[column]: next(filter(None, sheet.column(column).shown()))}

@@ -76,6 +76,7 @@ def test_known_sizes_populations_and_questions_may_differ_by_wave(fitted):
     sizes = pd.Series(SIZES)
     later = (sizes * 1.1).mask(sizes.index == "known_14", sizes * 3.3).drop("known_13")
     table = pd.concat({2020: sizes, 2024: later}, names=["year", "group"]).rename("known_size").reset_index()
+    table["group"] = table.group.where(table.year == 2020, table.group.str.title())
     fit = changes(fitted, pd.concat([first, second]), table, population={2020: POPULATION, 2024: 1.1 * POPULATION})
     found = fit.changes.set_index("group")
     assert found.ratio[["degree", "hidden_1", "known_1", "known_14"]].tolist() == pytest.approx([1, 1.1, 1.1, 3.3])
