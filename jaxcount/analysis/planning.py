@@ -13,12 +13,13 @@ from jaxcount.analysis.design.filling import Filling
 from jaxcount.analysis.design.ties import Ties, design_of
 from jaxcount.analysis.results import FitResults
 from jaxcount.analysis.sizes import ratios
+from jaxcount.analysis.sizes.regions import poststratified
 from jaxcount.common.privacy import FEWEST_RESPONDENTS
 from jaxcount.config.schema import PlanConfig
 
 _Z = ndtri(0.975)
 _USUAL_DRIFT = 0.05
-_MOST_RESPONDENTS = 1e9
+_FEWEST, _MOST_RESPONDENTS = 30, 1e9  # with fewer, no estimate is near enough normal
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,7 @@ class Prospects:
         """Of a survey with the same questions and design, and only more or fewer clusters or respondents."""
         wave, groups = fit.problem.waves[-1], fit.groups
         survey, members, design = wave.survey, wave.scaling, design_of(wave.survey)[0]
+        design = design if wave.domains is None else poststratified(design, wave.domains)
         filling, respondents = Filling(survey), np.count_nonzero(design.weights)
         ties = Ties.of(survey, filled := filling.gaps(filling.ranges()), design)
         sets = members & ~np.eye(len(members), dtype=bool)
@@ -66,7 +68,7 @@ class Prospects:
         share, departures = design.weights / design.weights.sum(), filled.departures(ties.mean)
         simple = (departures.T * share) @ departures / (respondents - 1)
         under_design, at_simple = ((contrasts @ own * contrasts).sum(1) for own in (ties.covariance, simple))
-        design_effect = under_design / at_simple if survey.has_design else np.ones(len(sets))
+        design_effect = under_design / at_simple if survey.has_design or np.ptp(design.weights) else np.ones(len(sets))
 
         usable = np.where(ties.tally.answered >= FEWEST_RESPONDENTS, 1, np.nan) * (
             groups.prevalence / groups.prevalence
@@ -145,7 +147,7 @@ class Plan(NamedTuple):
 
 def plan_table(prospects: Prospects, settings: PlanConfig) -> pd.DataFrame:
     def whole(numbers: np.ndarray) -> np.ndarray:
-        return np.ceil(np.round(numbers, 6))
+        return np.ceil(np.maximum(np.round(numbers, 6), _FEWEST))
 
     if settings.margin is not None:
         needed = prospects.for_margin(settings.margin)

@@ -7,20 +7,20 @@ PRIVATE_FILES = ("posterior.nc", "data.nc", "respondents.csv", "outliers.csv", "
 WITHHELD_ID = "withheld"  # in place of each excluded respondent's
 
 
-def pooled_starts(people: np.ndarray) -> np.ndarray:
+def pooled_starts(people: np.ndarray, fewest: int = FEWEST_RESPONDENTS) -> np.ndarray:
     """Where the bars of a histogram start, once neighbouring bins are pooled so that each holds enough people."""
     starts = [0]
     held = 0.0
     for index, count in enumerate(people):
         held += count
-        if held >= FEWEST_RESPONDENTS:
+        if held >= fewest:
             starts.append(index + 1)
             held = 0
     return np.array(starts[:-1] or starts)  # what is left over joins the last full bar
 
 
-def inner_range(values: np.ndarray) -> tuple[float, float]:
-    """From the fifth lowest value to the fifth highest."""
+def inner_range(values: np.ndarray, fewest: int = FEWEST_RESPONDENTS) -> tuple[float, float]:
+    """From the lowest value that this many reach to the highest."""
     rising = np.sort(values[~np.isnan(values)])
-    step = min(FEWEST_RESPONDENTS, (len(rising) + 1) // 2)
+    step = min(fewest, (len(rising) + 1) // 2)
     return float(rising[step - 1]), float(rising[-step])

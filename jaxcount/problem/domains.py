@@ -1,6 +1,5 @@
 """The regions or other parts of the population that sizes are wanted for."""
 
-import difflib
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -79,13 +78,11 @@ def _domain_names(values: pd.Series, config: EstimatesConfig) -> list[str]:
             f"was not surveyed, or predict it with `estimates.pool: true`. {nearest(empty[0], names)}"
         )
     # One area under two spellings would be counted twice.
-    unlisted = [name for name in names if value_key(name) not in given]
-    for name in unlisted if empty else ():
-        if len(unlisted) == len(names) or difflib.get_close_matches(value_key(name), map(value_key, empty), 1, 0.7):
-            raise InputError(
-                f'estimates.domains: "{name}" has respondents but is not listed, while others are listed that have '
-                f"none. If they are the same place, spell it alike; if not, list it too. {nearest(name, empty)}"
-            )
+    if empty and (unlisted := [name for name in names if value_key(name) not in given]):
+        raise InputError(
+            f'estimates.domains: "{unlisted[0]}" has respondents but is not listed, while others are listed that have '
+            f"none. If it is one of those, spell it alike; if not, list it too. {nearest(unlisted[0], empty)}"
+        )
     return [*names, *empty]
 
 

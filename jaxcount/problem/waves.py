@@ -31,6 +31,13 @@ class Wave(NamedTuple):
         asked = np.count_nonzero(self.survey.answers.answered[self.survey.weights > 0], axis=0)
         return self.scale.members & (asked >= FEWEST_RESPONDENTS)
 
+    @property
+    def surveyed(self) -> np.ndarray:
+        """The domains that have enough respondents with a weight."""
+        assert self.domains is not None
+        counts = np.bincount(self.domains.codes, self.survey.weights > 0, len(self.domains.each))
+        return counts >= FEWEST_RESPONDENTS
+
 
 def each_wave(survey: Survey, config: Config, scale: Scale, by_domain: bool = True) -> list[Wave]:
     """In order of time."""
@@ -38,6 +45,8 @@ def each_wave(survey: Survey, config: Config, scale: Scale, by_domain: bool = Tr
     if (layout := survey.waves) is None:
         domains = find_domains(survey, config.estimates, scale) if by else None
         return [Wave("", slice(None), survey, config, scale, domains)]
+    if "degree" in survey.groups.index:
+        raise InputError('survey.groups: with waves, "degree" stands for network size. Give that group another name.')
     if by:
         if name_key(by) == name_key(survey.config.wave):
             raise InputError("estimates.by names the column of the waves, which get their own sizes anyway. Remove it.")
@@ -45,6 +54,11 @@ def each_wave(survey: Survey, config: Config, scale: Scale, by_domain: bool = Tr
     waves, last = [], survey.in_wave(len(layout.names) - 1)
     for index, name in enumerate(layout.names):
         own = survey.in_wave(index)
+        if np.count_nonzero(own.weights) < FEWEST_RESPONDENTS:
+            raise InputError(
+                f'survey.weight: in wave "{name}" fewer than {FEWEST_RESPONDENTS} respondents have a weight above 0. '
+                "Give a column that has each wave's weights."
+            )
         estimates = _grown(config.estimates, own, last, (name, layout.names[-1]), bool(by))
         known = scale.reported(own.groups.known_share.to_numpy(float))
         if np.isnan(known).all() and not scale.relative:
@@ -60,6 +74,11 @@ def each_wave(survey: Survey, config: Config, scale: Scale, by_domain: bool = Tr
             raise InputError(
                 f'survey.wave: waves "{earlier.name}" and "{later.name}" have no group that sets the scale in common, '
                 "so a change cannot be told from reporting error. Fit each by itself, with survey.where."
+            )
+        if by and not config.estimates.pool and not (earlier.surveyed & later.surveyed).any():
+            raise InputError(
+                f'estimates.by: waves "{earlier.name}" and "{later.name}" have no {by} in common, so a change cannot '
+                "be told from a difference between them. Check that both waves spell them alike."
             )
     return waves
 

@@ -65,11 +65,10 @@ def comparisons(fit: "FitResults", hidden: pd.Index) -> Comparisons | None:
     domains, table = fit.problem.domains, latest_domains(fit)
     if table is None or domains is None or hidden.empty:
         return None
-    populations = pd.Series({domain.name: domain.population for domain in domains.each}, dtype=float)
-    groups = [
-        _comparison(row.label, table[table.group == row.group], populations)
-        for row in fit.groups.loc[hidden].itertuples()
-    ]
+    by_wave, groups = {wave.name: wave.domains or domains for wave in fit.problem.waves}, []
+    for _, row in fit.groups.loc[hidden].iterrows():
+        populations = pd.Series({own.name: own.population for own in by_wave[row.get("wave", "")].each}, dtype=float)
+        groups.append(_comparison(wording.dated_label(fit, row), table[table.group == row.group], populations))
     by = str(fit.config.estimates.by)
     notes = [
         "A dot is the estimated share, and its bar the range from chance alone, which is what counts in a comparison.",

@@ -53,9 +53,8 @@ def card(fit: "FitResults", index: int, bias: Bias | None) -> Card:
     if not row.prevalence_low > 0 and not row.get("prevalence_high_80", math.nan) > 0:
         endings = {"Range from chance alone": "sampling_{}"}
     intervals = {name: texts for name, ending in endings.items() if (texts := _interval(row, ending, digits))}
-    earlier = fit.waves is not None and row.wave != fit.waves.wave.iloc[-1]
     return Card(
-        f"{row.label} (last asked in {row.wave})" if earlier else row.label,
+        wording.dated_label(fit, row),
         headline,
         share,
         intervals,

@@ -41,10 +41,9 @@ class Changes(TypedDict):
 def steps(fit: "FitResults", groups: pd.Index) -> pd.DataFrame:
     """The changes of the groups in these rows of `fit.groups`, and then the degree's, with their limits to quote."""
     assert fit.changes is not None
-    # A group may itself be called "degree", so rows are told apart by their places.
     table = fit.changes.assign(place=np.arange(len(fit.changes)) % (len(fit.groups) + 1))
     table["label"] = np.append(fit.groups.label, NETWORK_SIZE)[table.place]
-    table["is_degree"] = (table.place == len(fit.groups)) & (table.group == DEGREE)
+    table["is_degree"] = table.group == DEGREE
     table["chance_alone"] = table.drift.isna()
     for end in ("low", "high"):
         table[end] = table[f"ratio_{end}"].mask(table.chance_alone, table[f"sampling_{end}"])
@@ -115,6 +114,7 @@ def _notes(fit: "FitResults", rows: pd.DataFrame, shown: int) -> Iterator[str]:
     elif not fit.facts["relative_degrees"]:
         yield "A change is surer than a size, since misreporting that is the same in both waves cancels."
         yield "The intervals allow for as much drift in reporting as the groups of known size show."
+    yield from (note for note in fit.notes if note.startswith("The changes from "))
     yield "A group whose members became more open would seem to have grown."
     if shown < len(rows):
         yield f"The last {_MOST_STEPS} steps are shown."

@@ -179,10 +179,10 @@ def _unweighted_sizes(groups: pd.DataFrame) -> str:
     if not from_answers.any():
         return "Sizes are posterior medians."
     if from_answers.all():
-        return "Positive answers were few enough for the prior to matter, so sizes are ratios of mean answers."
+        return "The prior would have mattered, so sizes are ratios of mean answers."
     return (
-        f"Sizes are posterior medians, except for {in_words(groups.label[from_answers])}, whose positive answers "
-        "were few enough for the prior to matter. Those are ratios of mean answers."
+        f"Sizes are posterior medians, except for {in_words(groups.label[from_answers])}, for which the prior "
+        "would have mattered. Those are ratios of mean answers."
     )
 
 
@@ -196,7 +196,8 @@ def _domains(fit: "FitResults") -> Iterator[str]:
     if fit.config.estimates.pool:
         yield (
             "They were pooled by an area-level model (after Fay and Herriot 1979), with effective counts that match "
-            "their design variances, and a gamma law of true prevalences whose spread was estimated for each group."
+            "their design variances, and a gamma law of true prevalences whose spread was estimated for each group, "
+            "mixed with a wider law for hot spots."
         )
     if is_poststratified(fit):
         yield "National estimates were post-stratified to the domains' populations."

@@ -42,8 +42,8 @@ def _basis(plan: Plan, rows: pd.DataFrame) -> Iterator[str]:
             yield "A design effect of 1 is for a simple random sample. Weights and clusters raise it."
         return
     yield (
-        f"This is for a survey like the run's, of {rows.run_respondents.iloc[0]:,}: with the same questions, the same "
-        "weighting and clusters of the same size."
+        f"This is for a survey like the run's, of {rows.run_respondents.iloc[0]:,}: with the same questions "
+        "and weighting, and any clusters of the same size."
     )
     if len(lacking := rows.label[rows.run_margin.isna()]):
         yield f"The run has no estimate with an interval for {listing(lacking)}. Plan for that from guesses."
@@ -63,12 +63,15 @@ def _beyond_any_sample(plan: Plan, rows: pd.DataFrame) -> Iterator[str]:
             f"hide their membership. {seen}, and only the sampling error in that shrinks with more respondents."
         )
         return
-    yield (
-        f"Each group's reporting error is taken to drift between the waves, with a standard deviation of "
-        f"{prospects.drift:.2g} on the log scale. A larger sample cannot fix that: none could detect a ratio under "
-        f"{number(prospects.smallest_change(plan.settings.power))}, or a fall by as much, with this power. Nor can it "
-        "tell a group that grew from one that became more open."
-    )
+    if prospects.drift:
+        yield (
+            f"Each group's reporting error is taken to drift between the waves, with a standard deviation of "
+            f"{prospects.drift:.2g} on the log scale. A larger sample cannot fix that: none could detect a ratio under "
+            f"{number(prospects.smallest_change(plan.settings.power))}, or a fall by as much, with this power."
+        )
+    else:
+        yield "Each group is taken to be misreported exactly alike in both waves, which is hopeful."
+    yield "No sample can tell a group that grew from one that became more open."
     yield "The waves are taken to be drawn apart. Asking the same people or clusters again usually needs fewer."
     if len(prospects.scaling_weights) < FEWEST_GROUPS:
         yield f"Ask about {FEWEST_GROUPS} known groups or more, since fewer cannot measure the drift."

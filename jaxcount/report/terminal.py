@@ -78,7 +78,8 @@ def _where(fit: "FitResults") -> str:
 def _changes(fit: "FitResults") -> str:
     if fit.changes is None:
         return ""
-    table = changes.change_table(fit, fit.groups.index[hidden_rows(fit.groups)])
+    hidden = hidden_rows(fit.groups)
+    table = changes.change_table(fit, fit.groups.index[hidden | (not hidden.any())])
     return f"{text_table(table, 3)}\n{paragraphs([changes.hold_out_sentence(fit)])}".strip()
 
 

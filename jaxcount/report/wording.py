@@ -142,6 +142,12 @@ def who_was_asked(survey: "Survey") -> str:
     return f"{counted(people_asked, 'respondent')} ({len(survey.ids):,} interviews in {waves})"
 
 
+def dated_label(fit: "FitResults", row: pd.Series) -> str:
+    """For a row of `fit.groups`."""
+    earlier = fit.waves is not None and row.wave != fit.waves.wave.iloc[-1]
+    return f"{row.label} (last asked in {row.wave})" if earlier else row.label
+
+
 def member_sentences(fit: "FitResults") -> list[str]:
     """What each sample of a hidden group measured."""
     rough, share = partial(number, digits=2), partial(percent, digits=2)

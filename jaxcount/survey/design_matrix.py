@@ -52,6 +52,7 @@ class DesignMatrix:
     coding: str
     notes: list[str]
     redundant: dict[tuple[Part, ...], str]  # columns that the others determine, with their terms
+    fewest_rows: int  # that an output may describe
 
     @cached_property
     def masks(self) -> np.ndarray:
@@ -191,6 +192,7 @@ def build_design(survey: Survey, config: ModelConfig) -> DesignMatrix:
         sources=sources,
         parsed=terms,
         coding=config.coding,
+        fewest_rows=survey.fewest_rows,
         notes=notes,
         redundant={parts_of[name]: term_name(term_of[name]) for name in np.array(names, object)[wanted.any(0) & ~kept]},
     )

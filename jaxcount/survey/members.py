@@ -27,6 +27,7 @@ class MemberSample(NamedTuple):
     settings: str  # those that it was read with
     probe_size: float
     members: int
+    effective_members: float  # Kish's
     left_out: int  # for a missing answer
     seeds: int  # 0 unless members recruited each other
     is_weighted: bool
@@ -71,15 +72,23 @@ def members_in(sheet: Sheet, config: Members, place: str) -> MemberSample:
                 "bias factors. Check the columns, or assume a transmission_rate and a degree_ratio."
             )
     recruiters, used = _recruiters(sheet, config, place), int(np.count_nonzero(weights))
+    if (effective := weights.sum() ** 2 / (weights @ weights)) < FEWEST_RESPONDENTS - 1e-9:
+        name = config.weight or config.network_size
+        raise InputError(
+            f"{sheet.place(int(weights.argmax()), name)}: this member has {weights.max() / weights.sum():.0%} of all "
+            f"the weight, so the sample is worth fewer than {FEWEST_RESPONDENTS} members. Correct it, or "
+            f"{'trim the largest weights' if config.weight else 'raise the smallest network sizes to a floor'}."
+        )
     values = np.column_stack([answers, np.ones(len(weights))]) * weights[:, None] / weights.sum()
     mean = values.sum(0)[:2]
     totals = bootstrap_totals(values, recruiters)
     # Linearised, since a replicate may have no aware contact, and so no logarithm.
-    covariance = np.cov(totals[:, :2] / mean - totals[:, 2:], rowvar=False) * used / (used - 1)
+    covariance = np.cov(totals[:, :2] / mean - totals[:, 2:], rowvar=False) * effective / (effective - 1)
     return MemberSample(
         settings_of(config),
         float(config.probe_size or 0),
         used,
+        float(effective),
         int((~whole).sum()),
         int((recruiters == SEED).sum()) if config.recruiter else 0,
         bool(config.weight or config.network_size),

@@ -31,7 +31,11 @@ def read_domains(file: str, by: str, groups: pd.Index) -> dict[str, Domain]:
         if np.isnan(numbers[row]).all():  # it says nothing, and may be a footnote
             continue
         if not text or value_key(text) in seen:
-            problem = f'"{text}" is listed twice. Keep one row.' if text else "the name is blank. Fill it in."
+            problem = (
+                f'"{text}" is listed twice. Keep one row: with waves, the last one\'s.'
+                if text
+                else "the name is blank. Fill it in."
+            )
             raise InputError(f"{sheet.place(row, sheet.names[name])}: {problem}")
         for column in np.flatnonzero(numbers[row] <= 0):
             advice = "Correct it, or leave the cell empty."

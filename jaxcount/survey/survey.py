@@ -117,9 +117,15 @@ class Survey:
         return np.ones(len(self.ids))
 
     @cached_property
+    def fewest_rows(self) -> int:
+        """As many as are sure to hold enough people to be shared. In a panel each person has several."""
+        visits = 1 if self.waves is None else int(np.bincount(pd.factorize(self.ids)[0]).max())
+        return (FEWEST_RESPONDENTS - 1) * visits + 1
+
+    @cached_property
     def known_by_enough(self) -> np.ndarray:
         """The groups that enough respondents know anyone in. To say who knows any other would be to describe them."""
-        return (self.answers.low > 0).sum(0) >= FEWEST_RESPONDENTS
+        return (self.answers.low > 0).sum(0) >= self.fewest_rows
 
     @property
     def is_weighted(self) -> bool:

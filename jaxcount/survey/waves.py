@@ -21,9 +21,10 @@ KNOWN = ["known_size", "known_share", "size_sd"]
 _STAGES = (
     "base(line)?|pre(test)?|before|first",
     "mid(line|term)?|during|second",
-    "follow(up)?|third",
-    "end(line)?|post(test)?|after|final|last|fourth",
+    "post(test)?|after|third",
+    "follow(up)?|end(line)?|final|last|fourth",  # a follow-up may come on either side of an endline
 )
+_MONTH = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,13 @@ class Waves:
                 )
             populations.append(population_in(name, config.population, "survey.population"))
             own = {group: _sized_for(name, settings) for group, settings in groups.items()}
-            for group, settings in own.items():
+            for (group, settings), is_asked in zip(own.items(), asked[codes == code].any(0), strict=True):
+                strays = [key for key in settings.waves or () if for_wave(key, dict.fromkeys(names, True)) is None]
+                if strays and is_asked and not (for_wave(name, settings.waves) or settings.size or settings.share):
+                    raise InputError(
+                        f'survey.groups.{group}: there is a size for wave "{strays[0]}", which the survey lacks, and '
+                        f'none for "{name}". Spell the wave as in the survey, or give "{name}" an empty size.'
+                    )
                 if problem := size_problem(settings, populations[-1]):
                     raise InputError(f"survey.groups.{group}, in wave {name}: {problem}")
             sizes = groups_frame(own, populations[-1])[KNOWN].to_numpy(float)
@@ -126,21 +133,33 @@ def _evident_order(names: list[str]) -> list[str] | None:
     def numbers(name: str) -> tuple[float, ...] | None:
         """Of a number, a date that starts with its year, or a word and a count."""
         text = folded(name)
-        if re.fullmatch(r"-?\d+(\.\d+)?", text):
-            return (float(text),)
-        return tuple(map(int, re.findall(r"\d+", text))) if re.fullmatch(r"\d{4}\D.*", text) else None
+        if re.fullmatch(r"\d{4}([-/ _.]+[qw]?\d+|[qw]\d+)+", text):
+            return tuple(map(int, re.findall(r"\d+", text)))
+        wraps = (
+            all(re.fullmatch(r"[0-2]?\d|[89]\d", own) for own in names)
+            and max(map(int, names)) - min(map(int, names)) > 60
+        )
+        return (float(text),) if re.fullmatch(r"-?\d+(\.\d+)?", text) and not wraps else None  # as 99 and 00 do
+
+    def date(name: str) -> tuple[float, ...] | None:
+        when = pd.to_datetime(name, errors="coerce") if _MONTH.search(folded(name)) and year(name) else pd.NaT
+        return None if pd.isna(when) else (when.toordinal(),)
 
     def year(name: str) -> tuple[float, ...] | None:
         return (int(found[0]),) if (found := re.search(r"(?<!\d)(19|20)\d\d(?!\d)", name)) else None
 
     def count(name: str) -> tuple[float, ...] | None:
         found = re.fullmatch(r"(\D*)(\d+)(\D*)", name)
-        return (int(found[2]),) if found and len({re.sub(r"\d", "", name_key(own)) for own in names}) == 1 else None
+        return (
+            (int(found[2]),)
+            if found and found[1] + found[3] and len({re.sub(r"\d", "", name_key(own)) for own in names}) == 1
+            else None
+        )
 
     def stage(name: str) -> tuple[float, ...] | None:
         return next(((at,) for at, words in enumerate(_STAGES) if re.fullmatch(words, name_key(name))), None)
 
-    for reading in (numbers, year, count, stage):
+    for reading in (numbers, date, year, count, stage):
         places = {place: name for name in names if (place := reading(name)) is not None}
         if len(places) == len(names):
             return [places[place] for place in sorted(places)]

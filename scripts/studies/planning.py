@@ -10,7 +10,8 @@ import jaxcount as jc
 
 POPULATION, DEGREE, KNOWN = 1e7, 200, 20
 CASES = {"common": (0.003, 6, 0.1), "rare": (0.0003, 3, 0.2), "bunched": (0.001, 12, 0.3)}
-GROUPS = {f"known_{k}": POPULATION * 0.1 / KNOWN for k in range(KNOWN)} | {"hidden": None}
+SHARES = 0.1 * np.geomspace(1, 10, KNOWN) / np.geomspace(1, 10, KNOWN).sum()
+GROUPS = {f"known_{k}": POPULATION * share for k, share in enumerate(SHARES)} | {"hidden": None}
 
 
 def survey(respondents: float, prevalence: float, overdispersion: float, seed: int, change: float = 0) -> jc.Survey:
@@ -18,7 +19,7 @@ def survey(respondents: float, prevalence: float, overdispersion: float, seed: i
     generator, frames = np.random.default_rng(seed), []
     omega = np.array([*[2] * KNOWN, overdispersion])
     for wave, growth in enumerate([1, change] if change else [1]):
-        shares = np.array([*[0.1 / KNOWN] * KNOWN, prevalence * growth])
+        shares = np.array([*SHARES, prevalence * growth])
         shares *= np.exp(wave * generator.normal(0, 0.05, KNOWN + 1))
         mean = DEGREE * generator.lognormal(-(0.7**2) / 2, 0.7, (int(respondents), 1)) * shares
         counts = generator.negative_binomial(mean / (omega - 1), 1 / omega)
@@ -29,7 +30,7 @@ def survey(respondents: float, prevalence: float, overdispersion: float, seed: i
 
 def scored(prevalence: float, overdispersion: float, margin: float, count: int) -> Iterator[dict]:
     guess = {"prevalence": prevalence, "degree": DEGREE, "overdispersion": overdispersion}
-    pilots = list(jc.fit_many([survey(1000, prevalence, overdispersion, 10_000 + seed) for seed in range(20)]))
+    pilots = list(jc.fit_many([survey(1000, prevalence, overdispersion, 10_000 + seed) for seed in range(10)]))
     for basis in ("guesses", "a pilot of 1,000"):
 
         def sizes(basis: str = basis, **aim: float) -> np.ndarray:
@@ -37,7 +38,7 @@ def scored(prevalence: float, overdispersion: float, margin: float, count: int) 
             return np.resize([plan.respondents.iloc[-1] for plan in plans], count)
 
         row = {"basis": basis, "margin": margin, "n": np.median(needed := sizes(margin=margin))}
-        fits = jc.fit_many(survey(n, prevalence, overdispersion, seed) for seed, n in enumerate(needed[:20]))
+        fits = jc.fit_many(survey(n, prevalence, overdispersion, seed) for seed, n in enumerate(needed[:10]))
         last = pd.DataFrame(fit.groups.iloc[-1] for fit in fits)
         row["achieved"] = ((last.sampling_high - last.sampling_low) / 2 / last["size"]).median()
         for change in (1.5, 0.5):

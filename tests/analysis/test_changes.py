@@ -3,8 +3,11 @@ import pandas as pd
 import pytest
 
 import jaxcount as jc
+from jaxcount.analysis.effects.withholding import withheld_columns
 from jaxcount.analysis.sizes.ratios import sampling_limits
+from jaxcount.config.schema import ModelConfig
 from jaxcount.report.page import fit_page
+from jaxcount.survey.design_matrix import build_design
 from tests.analysis.populations import HIDDEN, KNOWN, POPULATION, SIZES, answers, expected_ties, survey_of
 from tests.helpers import page_text, with_answers_of
 
@@ -107,6 +110,45 @@ def test_a_group_that_one_wave_never_reports_has_one_limit(fitted):
     assert new.ratio_low > 5 and gone.ratio_low == 0 and 0 < gone.ratio_high < 1
 
 
+def test_a_group_that_a_wave_left_out_is_compared_across_it(fitted):
+    frame = two_waves(11)
+    between = frame[frame.year == 2020].assign(year=2022, id=lambda own: own.id + 5000, hidden_1=np.nan)
+    direct, across = (
+        changes(fitted, own).changes.query("group == 'hidden_1'") for own in (frame, pd.concat([frame, between]))
+    )
+    assert across.ratio.isna().tolist() == [True, False]
+    assert across.iloc[1][["from", "to", "ratio"]].tolist() == direct.iloc[0][["from", "to", "ratio"]].tolist()
+
+
+def test_a_region_that_is_added_is_not_a_change(fitted):
+    city = two_waves(12).assign(region="city")
+    rural = city[city.year == 2024].assign(region="rural", id=lambda own: own.id + 5000, hidden_1=0)
+    both = with_answers_of(fitted, survey_of(pd.concat([city, rural]), wave="year"), by="region")
+    assert both.changes.ratio.tolist() == pytest.approx(changes(fitted, city).changes.ratio.tolist(), rel=1e-5)
+    assert "leave out rural" in " ".join(both.notes)
+    with pytest.raises(jc.InputError, match="no region in common"):
+        with_answers_of(fitted, survey_of(city.assign(region=city.year), wave="year"), by="region")
+
+
+def test_three_people_asked_twice_are_not_five():
+    frame = two_waves(13, 60, panel=True)
+    frame = frame.assign(
+        gender=np.select([frame.id < 3, frame.id < 30], ["other", "male"], "female"), hidden_2=(frame.id < 3) * 4
+    )
+    survey = survey_of(frame, wave="year", id="id")
+    design = build_design(survey, ModelConfig(degree_covariates=["gender"]))
+    assert not survey.known_by_enough[15] and survey.known_by_enough[14]
+    assert ["other" in name for name in design.names] == withheld_columns(design).tolist() == [False, True]
+
+
+def test_the_classical_estimators_are_of_the_last_wave():
+    frame = two_waves(14)
+    frame["hidden_2"] = frame.hidden_2.where(frame.year == 2020)
+    waves = jc.scaleup(survey_of(frame, wave="year")).groups.query("group != 'hidden_2'")
+    last = jc.scaleup(survey_of(frame[frame.year == 2024], {name: SIZES[name] for name in list(SIZES)[:-1]})).groups
+    assert waves[["size", "size_low"]].to_numpy() == pytest.approx(last[["size", "size_low"]].to_numpy())
+
+
 def test_with_few_known_groups_only_sampling_error_is_given(fitted):
     fit = changes(fitted, two_waves(6), dict.fromkeys(SIZES) | {name: SIZES[name] for name in KNOWN[-3:]})
     assert fit.changes.ratio_low.isna().all() and fit.changes.sampling_low.notna().all()
@@ -122,6 +164,10 @@ def test_with_few_known_groups_only_sampling_error_is_given(fitted):
         (["endline", "midline"], ["midline", "endline"], False),
         (["Autumn 2021", "Spring 2020"], ["Spring 2020", "Autumn 2021"], False),
         (["2020-11", "2020-03"], ["2020-03", "2020-11"], False),
+        (["follow-up", "post"], ["post", "follow-up"], False),
+        (["2020 Nov 3", "2020 Oct 15"], ["2020 Oct 15", "2020 Nov 3"], False),
+        (["99", "00"], ["99", "00"], True),
+        (["follow-up", "endline"], ["follow-up", "endline"], True),
         (["wet", "dry"], ["wet", "dry"], True),
     ],
 )

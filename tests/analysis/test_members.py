@@ -48,8 +48,14 @@ def test_the_factors_are_uncertain_together(members, corrected):
     opposed = members.assign(aware=np.minimum(members.contacts, 2))
     row = corrected(opposed).bias.iloc[0]
     error = opposed.aware.sem() / opposed.aware.mean()
-    assert np.log(row.factor_high / row.factor) == pytest.approx(1.972 * error, rel=3 / np.sqrt(2 * 2000))
-    assert row.correlation < -0.8
+    assert np.log(row.members_margin) == pytest.approx(1.972 * error, rel=3 / np.sqrt(2 * 2000))
+    assert row.correlation < -0.5
+
+
+def test_the_degree_ratio_has_the_error_of_the_mean_degree_too(members, corrected):
+    fit = corrected(members.assign(contacts=6, aware=3))
+    row, degree = fit.bias.iloc[0], fit.facts["mean_degree"]
+    assert row.degree_ratio_high / row.degree_ratio_low == pytest.approx(degree["high"] / degree["low"])
 
 
 def test_the_tree_bootstrap_has_the_variance_of_its_two_stages():
@@ -102,6 +108,8 @@ def test_a_run_keeps_nothing_about_one_member(members, corrected, tmp_path):
         ({"id": 70_001}, {"recruiter": "recruiter"}, "is repeated"),
         ({}, {"weight": "w", "network_size": "ties"}, "not both"),
         ({}, {"probe_size": 2e7}, "above survey.population"),
+        ({}, {"probe_size": 250}, "beyond belief"),
+        ({"w": 1000}, {"weight": "w"}, "worth fewer than 5 members"),
         ({}, {"probe_size": None}, "needs probe_size"),
     ],
 )

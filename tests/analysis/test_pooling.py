@@ -84,6 +84,25 @@ def test_a_large_area_keeps_its_own_estimate(fitted):
     assert table.prevalence.tolist() == pytest.approx(table.direct_prevalence.tolist(), rel=0.02)
 
 
+def test_a_hot_spot_is_hardly_drawn_in(fitted):
+    generator, area, tables = np.random.default_rng(9), np.arange(750) // 25, []
+    for _ in range(8):
+        rates = expected_ties(generator, 750, 0.7)
+        rates[area == 0, 15] *= 8
+        tables.append(pooled(fitted, answers(generator, rates, area=area)).domains.query("group == 'hidden_2'"))
+    hot, rest = (pd.concat(tables).query(f"domain {sign} '0'") for sign in ("==", "!="))
+    assert hot.prevalence.mean() == pytest.approx(0.008, abs=3 * hot.prevalence.sem())
+    assert rest.prevalence.std() < 0.5 * rest.direct_prevalence.std()
+
+
+def test_a_lone_respondent_does_not_stand_for_an_area(fitted):
+    frame = in_areas(10, 11, 40)[0][:401]
+    populations = dict.fromkeys(range(11), POPULATION / 11)
+    edited = frame.assign(hidden_2=frame.hidden_2 + 10 * (frame.area == 10))
+    before, after = (pooled(fitted, own, domains=populations).groups["size"][15] for own in (frame, edited))
+    assert after / before == pytest.approx(edited.hidden_2.sum() / frame.hidden_2.sum())
+
+
 def test_a_group_that_nobody_reports_has_upper_limits(fitted):
     fit = pooled(fitted, in_areas(6, 10)[0].assign(hidden_2=0))
     own = fit.domains[fit.domains.group == "hidden_2"]

@@ -9,10 +9,10 @@ from scipy import stats
 import jaxcount as jc
 from jaxcount.analysis.design.sampling_error import SCORES
 from jaxcount.analysis.sizes.bias import draw_bias
-from jaxcount.analysis.sizes.estimates import _without_influential
 from jaxcount.analysis.sizes.intervals import Intervals
 from jaxcount.analysis.sizes.reporting_error import error_quantiles
 from jaxcount.analysis.sizes.shares import Shares
+from jaxcount.analysis.sizes.wave_tables import _without_influential
 from jaxcount.config.schema import Bias, ScalingConfig
 from jaxcount.problem.scale import Scale
 from tests.helpers import with_counts, with_known
@@ -190,3 +190,14 @@ def test_tied_top_respondents_go_by_their_networks_in_any_order():
         survey = jc.Survey.from_frame(rows, {"known": 1e4, "hidden": None}, population=1e6, answers_are_counts=True)
         factors = _without_influential(survey, Scale.checked(survey.groups, ScalingConfig()))
         assert factors[1] == pytest.approx((3 / 9) / (18 / 24))
+
+
+def test_known_groups_of_one_size_do_not_draw_a_hidden_one_towards_it(simulated):
+    generator, shares = np.random.default_rng(0), np.array([*[0.005] * 15, 0.003])
+    mean, overdispersion = generator.lognormal(5, 0.7, (300, 1)) * shares, np.array([*[2] * 15, 4])
+    counts = generator.negative_binomial(mean / (overdispersion - 1), 1 / overdispersion)
+    fit = jc.fit(with_known(with_counts(simulated.survey, counts), [*1e7 * shares[:-1], np.nan]), progress=False)
+    by_answers = 1e7 * counts[:, -1].sum() / counts[:, :-1].sum() * shares[:-1].sum()
+    assert fit.groups.n_positive[15] >= 50
+    assert 1e7 * fit.posterior["posterior"]["prevalence"][..., -1].median() > 1.2 * by_answers
+    assert fit.groups["size"][15] == pytest.approx(by_answers, rel=0.01)

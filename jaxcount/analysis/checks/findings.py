@@ -156,7 +156,7 @@ def _top_respondents(evidence: Evidence) -> Advice | None:
     added = {name: as_tree(own) for name, own in survey.config.add_groups.items()}
     spelling = {name_key(name): name for name in added}
     for row, group in fragile.group.items():
-        fifth_largest = int(inner_range(survey.answers.low[:, row])[1])
+        fifth_largest = int(inner_range(survey.answers.low[:, row], survey.fewest_rows)[1])
         added.setdefault(spelling.get(name_key(group), group), {})["top_code"] = max(fifth_largest, 2)
     finding = f"Without the three respondents who report most, a size falls: {falls}."
     remedy = 'Check the largest answers, and see the results with them read only as "so many or more".'

@@ -10,7 +10,6 @@ from jaxtyping import Float
 
 from jaxcount.analysis.checks.replication import Coarsening, coarsening_of, observed_table
 from jaxcount.analysis.points import batch_of, points_of
-from jaxcount.common.privacy import FEWEST_RESPONDENTS
 from jaxcount.model import predictive
 from jaxcount.model.arrays import HIGHEST, Array, Key
 from jaxcount.model.families import Family
@@ -60,11 +59,12 @@ class TableChecks(NamedTuple):
     together: np.ndarray  # groups × groups: the respondents who were asked about both
     starts: np.ndarray  # counts up to HISTOGRAM × groups: false for a count that is recorded as a lower one
     capped: Array  # the groups whose largest answers are all an open range
+    fewest_rows: int  # that an output may describe
 
     @property
     def checked(self) -> np.ndarray:
         """The groups with enough positive answers. The statistics of any other would be those answers."""
-        return self.positive >= FEWEST_RESPONDENTS
+        return self.positive >= self.fewest_rows
 
     @property
     def comparable(self) -> np.ndarray:
@@ -183,7 +183,7 @@ def check_table(problem: Problem, draws: Draws) -> TableChecks:
         own = problem.spec.among(batch_of(draws, start, _BATCH), rows)
         return np.array(start, np.int32), points_of(problem.spec, own, (height, width))
 
-    compiled = program(_compare, (problem.family, FEWEST_RESPONDENTS), *batch(0), *shared)
+    compiled = program(_compare, (problem.family, problem.survey.fewest_rows), *batch(0), *shared)
     parts = in_threads(lambda start: jax.device_get(compiled(*batch(start), *shared)), range(0, count, _BATCH))
     again, seen = (
         found._replace(correlation=found.correlation[:, :k], by_trait=found.by_trait[:, : len(traits.names)])
@@ -194,4 +194,6 @@ def check_table(problem: Problem, draws: Draws) -> TableChecks:
     starts = ~np.any((coarsening.starts < counts) & (counts <= coarsening.stops), axis=1)[:, :k]
     capped = ((coarsening.stops[:, :k] == np.inf) & (coarsening.starts[:, :k] <= own.largest + 1e-3)).any(0)
     answered, positive = asked.sum(0, dtype=int), (observed > 0).sum(0)
-    return TableChecks(own, again, answered, positive, traits, rows, asked.T @ asked, starts, capped)
+    return TableChecks(
+        own, again, answered, positive, traits, rows, asked.T @ asked, starts, capped, problem.survey.fewest_rows
+    )

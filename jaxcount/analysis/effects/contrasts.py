@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxcount.analysis.effects.withholding import describes_enough, level_counts, withheld_columns
-from jaxcount.common.privacy import FEWEST_RESPONDENTS, inner_range
+from jaxcount.common.privacy import inner_range
 from jaxcount.survey.design_matrix import DesignMatrix, Part, column_name
 
 Profile = dict[str, Any]  # values of some covariates; the others are at their averages
@@ -62,10 +62,10 @@ def curved_numbers(design: DesignMatrix) -> dict[str, list[int]]:
     }
 
 
-def _points(values: pd.Series, count: int) -> np.ndarray:
+def _points(values: pd.Series, count: int, fewest: int) -> np.ndarray:
     """Round values that span most respondents, and none at the very ends."""
     reach = 0.25 if count == 2 else 0.45
-    low, high = inner_range(values.to_numpy())
+    low, high = inner_range(values.to_numpy(), fewest)
     exact = np.clip(values.quantile(np.linspace(0.5 - reach, 0.5 + reach, count)), low, high).to_numpy()
     if not (np.diff(exact) > 0).all():
         exact = np.linspace(low, high, count) if low < high else np.linspace(values.min(), values.max(), count)
@@ -87,7 +87,7 @@ def _in_number(design: DesignMatrix, column: int, name: str, focal: bool) -> Cha
 
     # A curve of m columns is told as m stretches, from its low end to its high one.
     siblings = [j for j in np.flatnonzero(beside).tolist() if rest(design.parts[j]) == rest(design.parts[column])]
-    points, place = _points(values, len(siblings) + 1), siblings.index(column)
+    points, place = _points(values, len(siblings) + 1, design.fewest_rows), siblings.index(column)
     return Change({name: points[place]}, {name: points[place + 1]})
 
 
@@ -98,7 +98,7 @@ def _in_level(design: DesignMatrix, part: Part) -> list[Change]:
     levels = [level for (level,) in counts.index]
     own = levels[-1] if part.level is None else part.level
     earlier = itertools.takewhile(lambda pair: pair[0] != own, zip(levels, counts, strict=True))
-    return [Change({name: level}, {name: own}) for level, count in earlier if count >= FEWEST_RESPONDENTS]
+    return [Change({name: level}, {name: own}) for level, count in earlier if count >= design.fewest_rows]
 
 
 def _between_cells(design: DesignMatrix, column: int, cell: Profile) -> Change:
@@ -106,7 +106,7 @@ def _between_cells(design: DesignMatrix, column: int, cell: Profile) -> Change:
     same_term = (parts for parts, term in zip(design.parts, design.terms, strict=True) if term == design.terms[column])
     taken = {tuple(part.level for part in parts) for parts in same_term}
     counts = level_counts(design, list(cell))
-    large = list(counts.index[counts >= FEWEST_RESPONDENTS]) or [tuple(cell.values())]
+    large = list(counts.index[counts >= design.fewest_rows]) or [tuple(cell.values())]
     return Change(dict(zip(cell, next((own for own in large if own not in taken), large[0]), strict=True)), cell)
 
 

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from jaxcount.analysis.effects.predictions import QUANTILES
-from jaxcount.common.privacy import FEWEST_RESPONDENTS
 from jaxcount.model.values import Draws
 from jaxcount.problem.renormaliser import Renormaliser
 from jaxcount.survey.survey import Survey
@@ -29,7 +28,7 @@ def mixing_table(survey: Survey, renormaliser: Renormaliser, draws: Draws) -> pd
         part.factor.column for parts in design.parts for part in parts if design.has_levels(part)
     ):
         codes, levels = pd.factorize(design.sources[name], sort=True)
-        shown = np.flatnonzero(np.bincount(codes + 1)[1:] >= FEWEST_RESPONDENTS)
+        shown = np.flatnonzero(np.bincount(codes + 1)[1:] >= survey.fewest_rows)
         groups = np.flatnonzero(_estimated_for(renormaliser, name, len(levels)) & survey.known_by_enough)
         if len(shown) < 2 or not len(groups):
             continue

@@ -26,7 +26,7 @@ def describes_enough(design: DesignMatrix, cell: Mapping[str, Any], numbers: Seq
     for name, level in cell.items():
         members &= (design.sources[name] == level).to_numpy()
     tallies = (design.sources[name][members].value_counts().to_numpy() for name in numbers)
-    return min([members.sum(), *(tally[1:].sum() for tally in tallies)]) >= FEWEST_RESPONDENTS
+    return min([members.sum(), *(tally[1:].sum() for tally in tallies)]) >= design.fewest_rows
 
 
 def withheld_columns(design: DesignMatrix) -> np.ndarray:
@@ -39,7 +39,7 @@ def withheld_columns(design: DesignMatrix) -> np.ndarray:
         with_levels = list(dict.fromkeys(part.factor.column for part in parts if design.has_levels(part)))
         numbers = sorted(names[columns[0]] - set(with_levels))
         counts = level_counts(design, with_levels) if with_levels else pd.Series([len(design.x)], [()])
-        small = counts.index[counts < FEWEST_RESPONDENTS].tolist()
+        small = counts.index[counts < design.fewest_rows].tolist()
         if numbers:
             cells = {cell: dict(zip(with_levels, cell, strict=True)) for cell in counts.index}
             small = [cell for cell, levels in cells.items() if not describes_enough(design, levels, numbers)]
@@ -57,15 +57,16 @@ def shareable_names(design: DesignMatrix) -> list[str]:
 
 def withholding_notes(survey: Survey, design: DesignMatrix) -> list[str]:
     terms = dict.fromkeys(np.array(design.terms)[withheld_columns(design)])
+    exact = design.fewest_rows == FEWEST_RESPONDENTS
     note = (
-        f"Some effects of {listing(terms)} are withheld, since they would describe fewer than {FEWEST_RESPONDENTS} "
-        "respondents. To report them, merge rare values with a `recode` under `survey.covariates`."
+        f"Some effects of {listing(terms)} are withheld, since they {'would' if exact else 'might'} describe fewer "
+        f"than {FEWEST_RESPONDENTS} respondents. To report them, merge rare values with a `recode` under "
+        "`survey.covariates`."
     )
     notes = [note] if terms else []
     if design.group_terms is not None and len(
         rare := survey.groups.index[design.group_terms.any(1) & ~survey.known_by_enough]
     ):
-        notes.append(
-            f"No effects are given for {listing(rare)}: fewer than {FEWEST_RESPONDENTS} respondents know anyone there."
-        )
+        few = f"{FEWEST_RESPONDENTS} respondents know" if exact else f"{design.fewest_rows} interviews report"
+        notes.append(f"No effects are given for {listing(rare)}: fewer than {few} anyone there.")
     return notes

@@ -1,7 +1,7 @@
 """The tables of sizes and of their changes, from a survey and its posterior."""
 
 from collections.abc import Callable
-from itertools import pairwise
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from jaxcount.analysis.design.ties import Tally
 from jaxcount.analysis.design.wave_designs import designs_of
 from jaxcount.analysis.facts import SizeFacts
 from jaxcount.analysis.sizes import over_waves
-from jaxcount.analysis.sizes.changes import Change
 from jaxcount.analysis.sizes.measuring import Measured, measure
 from jaxcount.analysis.sizes.members import bias_table, member_notes
 from jaxcount.analysis.sizes.nation import Modelled
@@ -72,20 +71,19 @@ def estimate(
     survey, scale, renormaliser = problem.survey, problem.scale, problem.renormaliser
     model, rate_ratios = _modelled(survey, scale, raw | reported, held_out), _rate_ratios(renormaliser, raw)
     designs = designs_of(survey, [wave.survey for wave in problem.waves])
-    measured = [measure(wave, own, model, rate_ratios) for wave, own in zip(problem.waves, designs.each, strict=True)]
-    changes = [Change(earlier, later, designs.joint) for earlier, later in pairwise(measured)]
-    measured = over_waves.on_one_scale(measured, changes)
+    series = over_waves.Series(problem.waves, designs, partial(measure, model=model, rate_ratios=rate_ratios))
+    measured = series.on_one_scale()
 
     last = measured[-1]
-    bias = bias_table(survey, problem.config.estimates, last.wave.scale, last.degrees)
+    bias = bias_table(survey, problem.config.estimates, last.wave.scale, last.degrees, last.degree_reach)
     parameters = {name: reported[name] for name in renormaliser.spec.family.reported_by_group}
-    each = [wave_tables(own, parameters, bias, by_domain) for own in measured]
+    each = [wave_tables(own, parameters, bias, by_domain, own is last) for own in measured]
     groups, domains, discord, said = each[-1]
     waves, change_table, tally, counts = None, None, last.networks[0].tally, last.counts
     if survey.waves is not None:
         (groups, domains, discord, said), waves = over_waves.merged(survey.waves.names, each)
-        change_table = pd.concat([change.table() for change in changes], ignore_index=True)
-        said += over_waves.change_notes(problem, changes, change_table)
+        change_table = series.change_table()
+        said += [*series.coverage_notes(), *over_waves.change_notes(problem, change_table)]
         tally, counts = (
             Tally(survey.answers, designs.last_alone),
             Filling(survey, rate_ratios).ranges(survey.waves.codes),

@@ -31,6 +31,11 @@ class Measured(NamedTuple):
         ties = self.nation.ties.mean
         return np.where(ties > 0, ties / self.prevalence.estimate, self.networks[0].mean)
 
+    @property
+    def degree_reach(self) -> float:
+        """From the mean degree to each of its 95% limits, on the log scale."""
+        return float(self.networks[0].tally.freedom.reach * np.sqrt(self.networks[0].variance))
+
     def with_degrees(self, degrees: np.ndarray, mean_degree: float) -> "Measured":
         """On another scale. NaN leaves a group on the common one."""
         common = np.nan_to_num(mean_degree / self.networks[0].mean, nan=1)

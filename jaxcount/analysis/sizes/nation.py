@@ -14,6 +14,7 @@ from jaxcount.problem.scale import Scale
 # Positive answers. With few the posterior is largely prior. With some it serves for the scale, and for a size if the
 # prior has not moved that far from what the answers say.
 _SOME_POSITIVE, _MANY_POSITIVE, _MOST_PULL = 10, 50, 0.1
+_MOST_BORROWED = 0.25  # the prior's part in a group's posterior mean
 
 
 class Modelled(NamedTuple):
@@ -38,8 +39,18 @@ class Nation:
     @cached_property
     def _by_model(self) -> np.ndarray:
         """The groups whose ties are taken from the posterior."""
-        enough = self.ties.tally.positive >= _SOME_POSITIVE
+        enough = (self.ties.tally.positive >= _SOME_POSITIVE) & ~self._drawn_in()
         return enough & (not self.from_answers) & enough[self.scale.members].any()
+
+    def _drawn_in(self) -> np.ndarray:
+        """Where the groups are much alike in size, their common prior draws even a well-known one towards the rest."""
+        if self.model.anchored or self.from_answers:
+            return np.zeros(len(self.ties.mean), bool)
+        levels, ties = np.log(np.median(self.model.ties, 0)), self.uncut
+        variance = self.model.overdispersion / (ties.mean * ties.tally.answered)
+        borrowed = variance / (variance + levels.var(ddof=1))
+        pull = borrowed * np.abs(np.log(ties.mean) - levels.mean())
+        return (borrowed > _MOST_BORROWED) | (pull > np.sqrt(variance))
 
     def _shares(self, ties: Ties, draws: np.ndarray, typical: np.ndarray) -> Shares:
         # Half a report, so that a known group that nobody reports has a finite error.

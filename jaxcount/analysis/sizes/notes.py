@@ -21,8 +21,11 @@ from jaxcount.survey.survey import Survey
 _FEW_FREEDOM, _FEW_ACQUAINTANCES = 15, 10
 
 
-def discord(shares: Shares, table: pd.DataFrame, overdispersion: np.ndarray) -> str | None:
-    """The sentence that a run says first, if one known size disagrees with all the others."""
+def discord(shares: Shares, table: pd.DataFrame, overdispersion: np.ndarray, own_scale: bool = True) -> str | None:
+    """The sentence that a run says first, if one known size disagrees with all the others.
+
+    An earlier wave has no `own_scale`, so its own answers do not show how far its sizes would move.
+    """
     scale, answered = shares.scale, table.n_answered.to_numpy()
     if scale.relative:
         return None
@@ -40,6 +43,8 @@ def discord(shares: Shares, table: pd.DataFrame, overdispersion: np.ndarray) -> 
     )
     if not scale.members[group]:
         return f"{start} So large a group does not set the scale, so the sizes here are without it. Check that size."
+    if not own_scale:
+        return f"{start} Check that size, or leave the group out of scaling.groups."
     hidden = table[table.known_share.isna() & table[column].notna()]
     reported = (shares.typical / shares.degrees[0])[hidden.index]
     moved = hidden[column] * np.where(reported > 0, scale.true_factor(reported, pull), pull)
@@ -120,13 +125,13 @@ def size_notes(survey: Survey, scale: Scale, table: pd.DataFrame, mean_degree: f
     return notes
 
 
-def _lacking(region: Region, groups: pd.Index) -> Iterator[tuple[str, str]]:
+def _lacking(region: Region, groups: pd.Index, asked: np.ndarray) -> Iterator[tuple[str, str]]:
     """What a domain lacks, and why."""
     if (region.tally.design.weights > 0).sum() < FEWEST_RESPONDENTS:
         yield "estimate", f"fewer than {FEWEST_RESPONDENTS} respondents have a weight above 0"
         return
-    if len(unasked := groups[~region.asked]):
-        some = region.tally.answered[~region.asked].any()
+    if len(unasked := groups[asked & ~region.asked]):
+        some = region.tally.answered[asked & ~region.asked].any()
         yield (
             f"estimate of {listing(unasked)}",
             f"{f'fewer than {FEWEST_RESPONDENTS} were' if some else 'nobody was'} asked",
@@ -138,13 +143,14 @@ def _lacking(region: Region, groups: pd.Index) -> Iterator[tuple[str, str]]:
         yield what, "the answers are from one cluster, which shows no variance"
 
 
-def _lacking_notes(domains: Domains, regions: Sequence[Region], groups: pd.Index) -> list[str]:
+def _lacking_notes(domains: Domains, regions: Sequence[Region], groups: pd.Index, asked: np.ndarray) -> list[str]:
+    """`asked` marks the groups that have a national estimate."""
     places: dict[tuple[str, str], list[str]] = {}
     for region in regions:
-        for lack in _lacking(region, groups):
+        for lack in _lacking(region, groups, asked):
             places.setdefault(lack, []).append(region.domain.name)
     notes = [f"No {what} for {listing(where)}, where {cause}." for (what, cause), where in places.items()]
-    unasked = np.array([~region.asked for region in regions])
+    unasked = np.array([asked & ~region.asked for region in regions])
     if unasked.any():
         notes.append("A national figure rests on the domains that were asked, and takes the rest to be like them.")
     if unasked.any() and domains.cover_nation:
@@ -178,7 +184,7 @@ def _pooling_notes(regions: Sequence[Region], asked: np.ndarray) -> list[str]:
 def domain_notes(domains: Domains, measured: Measured, pooled: bool) -> list[str]:
     regions, scale, stand_alone = measured.regions, measured.wave.scale, measured.stand_alone
     national, asked = measured.prevalence.estimate, measured.nation.ties.tally.answered >= FEWEST_RESPONDENTS
-    notes = _pooling_notes(regions, asked) if pooled else _lacking_notes(domains, regions, scale.groups.index)
+    notes = _pooling_notes(regions, asked) if pooled else _lacking_notes(domains, regions, scale.groups.index, asked)
     if scale.relative:
         return notes
     if borrowed := [domain.name for domain in domains.each if not domain.own_sizes]:

@@ -1,10 +1,15 @@
 """The waves' own results, brought to one scale and gathered into one set of tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
+from jaxcount.analysis.design.sample_design import SampleDesign
+from jaxcount.analysis.design.wave_designs import Designs
 from jaxcount.analysis.sizes.changes import DEGREE, Change
 from jaxcount.analysis.sizes.degrees import EVERYONE
 from jaxcount.analysis.sizes.measuring import Measured
@@ -13,20 +18,76 @@ from jaxcount.analysis.sizes.wave_tables import WaveTables
 from jaxcount.common.privacy import FEWEST_RESPONDENTS
 from jaxcount.errors import in_words, listing
 from jaxcount.problem.problem import Problem
+from jaxcount.problem.waves import Wave
 
 
-def on_one_scale(measured: Sequence[Measured], changes: Sequence[Change]) -> list[Measured]:
-    """The last wave keeps its own scale, and each earlier one follows from the change in the degree.
+@dataclass(frozen=True, eq=False)
+class Series:
+    waves: Sequence[Wave]
+    designs: Designs
+    measure: Callable[[Wave, SampleDesign], Measured]
 
-    Scaled apart, waves with other scaling groups would differ by those groups' reporting errors.
-    """
-    linked = [measured[-1]]
-    degrees = np.append(linked[0].degrees, linked[0].networks[0].mean)
-    for change in reversed(changes):
-        degrees = degrees / change.degree_ratios
-        linked.insert(0, change.earlier.with_degrees(degrees[:-1], degrees[-1]))
-        degrees = np.append(linked[0].degrees, linked[0].networks[0].mean)
-    return linked
+    @cached_property
+    def _measured(self) -> list[Measured]:
+        return list(map(self.measure, self.waves, self.designs.each))
+
+    def _change(self, earlier: int, later: int) -> Change:
+        """Over the domains that both waves have, or one that was added would pass for a change.
+
+        Pooled areas are a sample of all areas, and may be drawn afresh.
+        """
+        first, second = self.waves[earlier], self.waves[later]
+        if first.domains is None or first.config.estimates.pool or (first.surveyed == second.surveyed).all():
+            return Change(self._measured[earlier], self._measured[later], self.designs.joint)
+        common, within = first.surveyed & second.surveyed, []
+        for wave, design in ((first, self.designs.each[earlier]), (second, self.designs.each[later])):
+            assert wave.domains is not None
+            within.append(self.measure(wave, design.poststratified(common * 1.0, wave.domains.codes)))
+        return Change(within[0], within[1], self.designs.joint)
+
+    @cached_property
+    def _steps(self) -> list[Change]:
+        return [self._change(wave, wave + 1) for wave in range(len(self.waves) - 1)]
+
+    def on_one_scale(self) -> list[Measured]:
+        """The last wave keeps its own scale, and each earlier one follows from the change in the degree.
+
+        Scaled apart, waves with other scaling groups would differ by those groups' reporting errors.
+        """
+        linked = [self._measured[-1]]
+        for earlier, change in zip(self._measured[-2::-1], reversed(self._steps), strict=True):
+            degrees = np.append(linked[0].degrees, linked[0].networks[0].mean) / change.degree_ratios
+            linked.insert(0, earlier.with_degrees(degrees[:-1], degrees[-1]))
+        return linked
+
+    def change_table(self) -> pd.DataFrame:
+        """A group that a wave left out is compared with the last wave that asked about it."""
+        asked = np.array([own.nation.ties.tally.answered >= FEWEST_RESPONDENTS for own in self._measured])
+        tables = [change.table() for change in self._steps]
+        for later, table in enumerate(tables, 1):
+            pending = asked[later] & ~asked[later - 1]
+            for earlier in range(later - 2, -1, -1):
+                if len(rows := np.flatnonzero(pending & asked[earlier])):
+                    table.loc[rows] = self._change(earlier, later).table().loc[rows]
+                    pending &= ~asked[earlier]
+        return pd.concat(tables, ignore_index=True)
+
+    def coverage_notes(self) -> Iterator[str]:
+        for first, second in pairwise(self.waves):
+            if first.domains is None or second.domains is None:
+                return
+            names, step = np.array([own.name for own in first.domains.each]), f"{first.name} to {second.name}"
+            if not first.config.estimates.pool and len(lone := names[first.surveyed != second.surveyed]):
+                yield (
+                    f"The changes from {step} leave out {listing(lone)}, which only one of those waves covers. So "
+                    "they are not the ratios of the national sizes."
+                )
+            reached = [np.bincount(own.codes, minlength=len(names)) > 0 for own in (first.domains, second.domains)]
+            if first.config.estimates.pool and len(lone := names[reached[0] != reached[1]]):
+                yield (
+                    f"The changes from {step} assume that each wave is a fair sample of the nation, though only one "
+                    f"of them has respondents in {listing(lone)}."
+                )
 
 
 def merged(names: Sequence[str], each: Sequence[WaveTables]) -> tuple[WaveTables, pd.DataFrame]:
@@ -59,8 +120,8 @@ def merged(names: Sequence[str], each: Sequence[WaveTables]) -> tuple[WaveTables
     return WaveTables(groups, domains, discords[-1] if discords else None, discords[:-1] + notes), waves
 
 
-def change_notes(problem: Problem, changes: Sequence[Change], table: pd.DataFrame) -> list[str]:
-    survey, last = problem.survey, changes[-1].later.wave.name
+def change_notes(problem: Problem, table: pd.DataFrame) -> list[str]:
+    survey, last = problem.survey, problem.waves[-1].name
     notes = [
         f"Sizes and network size are those of wave {last}. Overdispersion, effects and checks are of all waves "
         "together."
@@ -68,9 +129,10 @@ def change_notes(problem: Problem, changes: Sequence[Change], table: pd.DataFram
     if len(set(survey.ids)) < len(survey.ids):
         notes.append(
             "Ids that recur are taken to be the same people. The intervals of changes allow for that, but those of "
-            "overdispersion and effects count each row as another person."
+            "overdispersion and effects count each row as another person. If each wave only numbers its own people "
+            "afresh, remove survey.id."
         )
-    degree = table[table.known_ratio.isna() & table.prevalence_ratio.isna() & (table.group == DEGREE)]
+    degree = table[table.group == DEGREE]
     if len(unmeasured := degree[degree.drift.isna()]):
         notes.append(
             f"From {listing(unmeasured['from'] + ' to ' + unmeasured['to'])}, fewer than {FEWEST_GROUPS} scaling "

@@ -38,7 +38,11 @@ def poststratified(design: SampleDesign, domains: Domains) -> SampleDesign:
     if not domains.cover_nation:
         return design
     weight = np.bincount(domains.codes, design.weights, len(domains.each)) / design.weights.sum()
-    return design.poststratified(domains.share / np.where(weight > 0, weight, 1), domains.codes)
+    # One or two respondents must not stand for a whole domain, so they keep the weights that they have.
+    enough = np.bincount(domains.codes, design.weights > 0, len(weight)) >= FEWEST_RESPONDENTS
+    usual = domains.share[enough].sum() / weight[enough].sum() if enough.any() else 1
+    factors = np.where(enough, domains.share / np.where(enough, weight, 1), usual)
+    return design.poststratified(factors, domains.codes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -103,7 +103,7 @@ def scale_up(survey: Survey, config: Config) -> Classical:
     # The errors rest on the mean answers, so that a group's own size can be kept out of them. With those in place of
     # the known shares, what an estimator still gets wrong is its own bias.
     mean = np.einsum("i,ik->k", weights, ratios.counts) / np.einsum("i,ik->k", weights, tally.asked)
-    typical = np.where(mean > 0, mean, 0.5 / tally.answered)
+    typical = np.where(mean > 0, mean, 0.5 / np.maximum(tally.answered, 1))
     shares, own_bias = Shares(typical, typical[None], scale), ratios.estimates(typical) / typical
     measured = bias_table(survey, config.estimates, scale, ratios.mean_degrees(scale.known))
     plain = as_assumed(survey.groups, config.estimates, measured).model_copy(update={"reporting_error": "t"})
@@ -137,7 +137,7 @@ def scale_up(survey: Survey, config: Config) -> Classical:
     if wave.name:
         said.append(f"These estimates are for wave {wave.name}. `jaxcount fit` gives every wave's, and the changes.")
     said += member_notes(survey, measured)
-    spread = np.maximum(np.nanvar(np.where(tally.asked, ratios.counts, np.nan), 0) / typical, 1)
+    spread = np.maximum(np.var(ratios.counts, 0, where=tally.asked | (tally.answered < 2)) / typical, 1)
     return Classical(
         pd.concat(tables, ignore_index=True),
         pd.DataFrame({"id": survey.ids, "degree": ratios.ties / ratios.covered(scale.known)}),

@@ -29,7 +29,7 @@ class WaveTables(NamedTuple):
 
 
 def wave_tables(
-    measured: Measured, parameters: Mapping[str, np.ndarray], bias: pd.DataFrame | None, by_domain: bool
+    measured: Measured, parameters: Mapping[str, np.ndarray], bias: pd.DataFrame | None, by_domain: bool, is_last: bool
 ) -> WaveTables:
     """`parameters` holds the draws of the family's own, and `bias` the factors that members measured."""
     _, _, survey, config, scale, domains = measured.wave
@@ -56,7 +56,9 @@ def wave_tables(
     )
     table = withheld_where_few(table)
 
-    discord = notes.discord(nation.shares, table, table.overdispersion.to_numpy())
+    discord = notes.discord(nation.shares, table, table.overdispersion.to_numpy(), is_last)
+    if discord and measured.wave.name:
+        discord += " It bears on the changes too."
     said = notes.size_notes(survey, scale, table, measured.networks[0].mean)
     if domains is None or not by_domain:
         return WaveTables(table, None, discord, said)

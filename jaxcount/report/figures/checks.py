@@ -54,7 +54,7 @@ def rootogram_bars(tables: TableChecks, group: int) -> tuple[np.ndarray, np.ndar
     histograms = tables.observed.histogram[:, group], tables.replicates.histogram[:, :, group].mean(0)
     whole = np.array([[*own, max(tables.answered[group] - own.sum(), 0)] for own in histograms], float)
     starts = np.flatnonzero(tables.starts[:, group])
-    starts = starts[pooled_starts(np.add.reduceat(whole[0], starts).round())]
+    starts = starts[pooled_starts(np.add.reduceat(whole[0], starts).round(), tables.fewest_rows)]
     return starts, *np.add.reduceat(whole, starts, axis=1)
 
 

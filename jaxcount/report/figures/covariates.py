@@ -55,7 +55,7 @@ def curves_of(fit: "FitResults") -> list[Curve]:
     owners, shown = [_NETWORK, *fit.groups.label], [True, *fit.survey.known_by_enough]
     for name, rows in curved_numbers(design).items():
         values = design.sources[name]
-        points = np.linspace(*inner_range(values.to_numpy()), _POINTS)
+        points = np.linspace(*inner_range(values.to_numpy(), fit.survey.fewest_rows), _POINTS)
         x = design.encode(pd.DataFrame({name: [values.median(), *points]}))
         places = [row for row in rows if shown[row]]
         rates = log_rates(fit.problem.renormaliser, draws, x)[..., places]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 
-from jaxcount.common.privacy import FEWEST_RESPONDENTS, pooled_starts
+from jaxcount.common.privacy import pooled_starts
 from jaxcount.report.figures import canvas
 from jaxcount.report.figures.canvas import Margins
 from jaxcount.report.figures.style import BLUE
@@ -19,10 +19,10 @@ def degrees(fit: "FitResults") -> Figure:
     source = fit.posterior["posterior"]["degree"].to_numpy()
     values = np.log(source[:, :: max(source.shape[1] // 10, 1)].ravel())
     respondents = source.shape[2]
-    tail = min(max(FEWEST_RESPONDENTS / respondents, 0.002), 0.5)
+    tail = min(max(fit.survey.fewest_rows / respondents, 0.002), 0.5)
     low, high = np.quantile(values, (tail, 1 - tail)) + (-0.1, 0.1)
     counts, edges = np.histogram(np.clip(values, low, high), 40, (low, high))
-    starts = pooled_starts(counts * respondents / len(values))
+    starts = pooled_starts(counts * respondents / len(values), fit.survey.fewest_rows)
     widths = np.diff(starts, append=len(counts))
     counts = np.add.reduceat(counts, starts) / widths
     edges = np.append(edges[starts], high)

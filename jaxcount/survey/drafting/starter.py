@@ -173,6 +173,9 @@ def starter_config(path: Path, sheet_name: str | None = None, encoding: str | No
     comments += _propose_missing_codes(questions, settings, groups)
     if where:
         comments.append("Ids repeat, as in a panel, so `where` keeps the rows with the most answers.")
+    for name in (name for name in whole.names if re.fullmatch("wave|round|(survey ?_?)?year", folded(name))):
+        if 2 < len(whole.column(whole.names.index(name)).values) <= 13:
+            comments.append(f"To measure change, {'replace `where` by' if where else 'add'} `wave: {yaml_text(name)}`.")
     if answer_codes or any("answer_codes" in group for group in groups.values()):
         comments.append("The answer_codes were drafted from the numbers in the value labels. Confirm each of them.")
     if any("\ufffd" in title for title in sheet.titles.values()):
