@@ -65,7 +65,8 @@ def test_bad_configs(load, text, message):
 )
 def test_shipped_configs_are_ready_to_fit(path):
     config = load_config(path)
-    assert len(Problem.of(survey_for(config), config).survey.ids) == 300
+    rows = {"areas": 2000, "members": 1000, "pilot": 400, "waves": 1600}.get(path.stem, 300)
+    assert len(Problem.of(survey_for(config), config).survey.ids) == rows
 
 
 def test_nested_merges_are_refused_before_they_are_filled_in(load):

@@ -19,6 +19,7 @@ from jaxcount.report.figures import covariates
 from jaxcount.report.figures.canvas import as_svg
 from jaxcount.report.figures.checks import rootogram_bars
 from jaxcount.report.figures.style import label
+from tests.helpers import with_answers_of
 
 RELEASED = Path(__file__).parent / "released"
 SCORES = pd.DataFrame(
@@ -39,14 +40,25 @@ def wordy(fit):
     return replace(fit, groups=fit.groups.assign(label=labels))
 
 
+@pytest.fixture(scope="module")
+def repeated(fitted):
+    survey = jc.simulate(respondents=300, groups=16, waves=3, areas=12).survey
+    fit = with_answers_of(fitted, survey, by="area", pool=True)
+    return replace(
+        fit, groups=fit.groups.assign(label=fit.groups.label + " $x$ who drive a lorry or a taxi for a living")
+    )
+
+
 @pytest.fixture
-def draw(wordy, monkeypatch):
+def draw(wordy, repeated, monkeypatch):
     points = np.linspace(18, 80, 9)
     curves = [
         covariates.Curve("age", name, points, np.outer([1, 0.8, 1.3], points / 40)) for name in wordy.groups.label
     ]
     monkeypatch.setattr(covariates, "curves_of", lambda _: curves * 2)
     arguments = {
+        "areas": [repeated],
+        "changes": [repeated],
         "comparison": [SCORES],
         "overdispersion_change": [wordy, wordy],
         "predictive_bars": [[1], np.array([0.2, 0.5, 0.3]), (0, 1)],

@@ -88,7 +88,10 @@ def test_runs_of_every_released_format_open_whole(folder, tmp_path):
         "utf-8"
     )
     again = fit.rescale()
-    np.testing.assert_allclose(again.groups["size"], fit.groups["size"], rtol=0.05)
+    # A size that the prior had drawn in now comes from the answers.
+    by_answers = jc.scaleup(fit).groups.query("estimator == 'mle'")["size"]
+    expected = fit.groups["size"].where(again.groups.degrees_of_freedom.isna(), by_answers)
+    np.testing.assert_allclose(again.groups["size"], expected, rtol=0.05)
     np.testing.assert_allclose(again.effects.effect, fit.effects.effect, atol=1e-4)
     assert len(fit.check().verdicts) == len(fit.groups)
 
