@@ -91,7 +91,7 @@ class Scale:
                 sets.append(side * (shares - np.nanmedian(shares)) >= 0)
         return np.array(sets)
 
-    @property
+    @cached_property
     def relative_sd(self) -> np.ndarray:
         """Each known size's own uncertainty."""
         return (self.groups.size_sd / self.groups.known_size).fillna(0).to_numpy(float)

@@ -25,6 +25,7 @@ _FAR_OVERDISPERSION = 2  # times the scaling groups' largest
 # A lattice pairs the evenly spaced quantiles of each error with the others', with less noise than a shuffle.
 _SAMPLING_SCORES = ndtri((np.arange(ERROR_DRAWS) + 0.5) / ERROR_DRAWS)
 _REPORTING_ORDER = np.argsort(np.arange(ERROR_DRAWS) * (np.sqrt(5) - 1) / 2 % 1)
+_ASTRIDE = np.round(_LEVELS * ERROR_DRAWS).astype(int) - np.array([[1], [0]])  # the two draws that each level parts
 _TREND_STRENGTH = 0.5 + np.arange(ERROR_DRAWS) * np.sqrt(2) % 1  # falls of 0.33 to 0.6, when the usual one is 0.5
 
 
@@ -35,7 +36,7 @@ def _reach(fall: float) -> float:
 
 
 def _quantiles(draws: np.ndarray) -> np.ndarray:
-    return np.interp(_LEVELS * ERROR_DRAWS - 0.5, np.arange(ERROR_DRAWS), np.sort(draws))
+    return np.sort(draws)[_ASTRIDE].sum(0) / 2
 
 
 def _wider(limits: np.ndarray, others: np.ndarray | float) -> np.ndarray:
