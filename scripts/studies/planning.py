@@ -9,7 +9,7 @@ import pandas as pd
 import jaxcount as jc
 
 POPULATION, DEGREE, KNOWN = 1e7, 200, 20
-CASES = {"common": (0.003, 6, 0.1), "rare": (0.0003, 3, 0.2), "bunched": (0.001, 12, 0.3)}
+CASES = {"rare": (0.0005, 3, 0.3, 3), "common": (0.003, 6, 0.1, 1.5)}  # as `scored` takes them
 SHARES = 0.1 * np.geomspace(1, 10, KNOWN) / np.geomspace(1, 10, KNOWN).sum()
 GROUPS = {f"known_{k}": POPULATION * share for k, share in enumerate(SHARES)} | {"hidden": None}
 
@@ -28,7 +28,7 @@ def survey(respondents: float, prevalence: float, overdispersion: float, seed: i
     return jc.Survey.from_frame(pd.concat(frames), GROUPS, population=POPULATION, **settings)
 
 
-def scored(prevalence: float, overdispersion: float, margin: float, count: int) -> Iterator[dict]:
+def scored(prevalence: float, overdispersion: float, margin: float, rise: float, count: int) -> Iterator[dict]:
     guess = {"prevalence": prevalence, "degree": DEGREE, "overdispersion": overdispersion}
     pilots = list(jc.fit_many([survey(1000, prevalence, overdispersion, 10_000 + seed) for seed in range(10)]))
     for basis in ("guesses", "a pilot of 1,000"):
@@ -41,7 +41,7 @@ def scored(prevalence: float, overdispersion: float, margin: float, count: int) 
         fits = jc.fit_many(survey(n, prevalence, overdispersion, seed) for seed, n in enumerate(needed[:10]))
         last = pd.DataFrame(fit.groups.iloc[-1] for fit in fits)
         row["achieved"] = ((last.sampling_high - last.sampling_low) / 2 / last["size"]).median()
-        for change in (1.5, 0.5):
+        for change in (rise, 0.5):
             needed = sizes(change=change)
             surveys = (survey(n, prevalence, overdispersion, seed, change) for seed, n in enumerate(needed))
             found = pd.DataFrame(fit.changes.iloc[-2] for fit in jc.fit_many(surveys, draws=20, warmup=20))

@@ -110,6 +110,14 @@ def test_a_group_that_one_wave_never_reports_has_one_limit(fitted):
     assert new.ratio_low > 5 and gone.ratio_low == 0 and 0 < gone.ratio_high < 1
 
 
+def test_a_known_group_that_is_seldom_reported_may_have_no_report_in_one_wave(fitted):
+    frame = two_waves(15)
+    frame["known_1"] = (frame.id < 4) * 1
+    table = changes(fitted, frame, zeros=None).changes
+    assert table.ratio_low[0] == 0 and table.ratio_high[0] > 1
+    assert table.ratio_low[14] < 2 < table.ratio_high[14]
+
+
 def test_a_group_that_a_wave_left_out_is_compared_across_it(fitted):
     frame = two_waves(11)
     between = frame[frame.year == 2020].assign(year=2022, id=lambda own: own.id + 5000, hidden_1=np.nan)

@@ -35,19 +35,22 @@ def _mean_answers(answers: Answers, weights: np.ndarray) -> tuple[np.ndarray, np
 def require_sound(problem: Problem) -> None:
     """Stop before work whose sizes could not be right. A saved run opens without this."""
     for wave in problem.waves:
-        require_possible(wave)
+        require_possible(wave, problem.survey)
     designs_of(problem.survey, [wave.survey for wave in problem.waves])
 
 
-def require_possible(wave: Wave) -> None:
+def require_possible(wave: Wave, whole: Survey) -> None:
     """Judged on plain scale-up estimates, so that no time is spent on sampling first."""
+    # Where another wave has reports of a group, the reader has judged this one's zeros by those.
+    excused = (whole.answers.low > 0).any(0) if wave.name else False
     try:
-        _require_possible(wave.survey, wave.config, wave.scale, wave.domains)
+        _require_possible(wave, excused)
     except InputError as error:
         raise InputError(f'In wave "{wave.name}": {error}' if wave.name else str(error)) from None
 
 
-def _require_possible(survey: Survey, config: Config, scale: Scale, domains: Domains | None) -> None:
+def _require_possible(wave: Wave, excused: np.ndarray | bool) -> None:
+    _, _, survey, config, scale, domains = wave
     names, weights = survey.groups.index, survey.weights
     mean, answered = _mean_answers(survey.answers, weights)
     if (weightless := (answered == 0) & survey.answers.answered.any(0)).any():
@@ -62,7 +65,7 @@ def _require_possible(survey: Survey, config: Config, scale: Scale, domains: Dom
         )
     if scale.relative:
         return
-    degree = _believable_degree(mean, answered, scale, "survey.groups", config)
+    degree = _believable_degree(mean, answered, scale, "survey.groups", config, excused)
     denominators = by_group(names, config.estimates.denominators, "estimates.denominators")
     measured = bias_table(survey, config.estimates, scale, np.full(len(names), degree))
     bias = median_biases(survey.groups, as_assumed(survey.groups, config.estimates, measured))
@@ -72,7 +75,7 @@ def _require_possible(survey: Survey, config: Config, scale: Scale, domains: Dom
     for domain in domains.each if domains else ():
         mean, answered = _mean_answers(survey.answers.rows(domain.rows), weights[domain.rows])
         if domain.own_sizes and mean[domain.scale.members].any():
-            _believable_degree(mean, answered, domain.scale, f"estimates.domains.{domain.name}", config)
+            _believable_degree(mean, answered, domain.scale, f"estimates.domains.{domain.name}", config, excused)
 
 
 def _require_parts_of_nation(domains: Domains, scale: Scale) -> None:
@@ -102,7 +105,10 @@ def _require_parts_of_nation(domains: Domains, scale: Scale) -> None:
         )
 
 
-def _believable_degree(mean: np.ndarray, answered: np.ndarray, scale: Scale, place: str, config: Config) -> float:
+def _believable_degree(
+    mean: np.ndarray, answered: np.ndarray, scale: Scale, place: str, config: Config, excused: np.ndarray | bool
+) -> float:
+    """An `excused` group may have no report."""
     names, members = scale.groups.index, scale.members & (answered > 0)
     reported = members & (mean > 0)
     degree, implied = mean[members].sum() / scale.known[members].sum(), mean / scale.known
@@ -128,7 +134,7 @@ def _believable_degree(mean: np.ndarray, answered: np.ndarray, scale: Scale, pla
             "population. If most people really belong to several of the groups, set scaling.overlapping: true."
         )
     due = scale.known * np.median(implied[reported]) * answered
-    if (silent := (mean == 0) & (due >= _REPORTS_DUE)).any():
+    if (silent := (mean == 0) & (due >= _REPORTS_DUE) & np.logical_not(excused)).any():
         raise InputError(
             f"{place}: nobody knows anyone in {listing(names[silent])}, though by the known size about "
             f"{due[silent].min():,.0f} reports were due. The question was probably not asked, or the column is the "

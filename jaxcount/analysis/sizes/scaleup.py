@@ -87,7 +87,7 @@ def classical_shares(survey: Survey, config: Config) -> dict[str, np.ndarray]:
 @np.errstate(invalid="ignore", divide="ignore")
 def scale_up(survey: Survey, config: Config) -> Classical:
     wave = _last_wave(survey, config)
-    require_possible(wave)
+    require_possible(wave, survey)
     survey, config, scale, (design, said) = wave.survey, wave.config, wave.scale, design_of(wave.survey)
     ratios, tally, weights = _Ratios(survey, scale.members), Tally(survey.answers, design), design.weights
     totals, variances, sums = [], [], []
