@@ -42,14 +42,14 @@ def require_sound(problem: Problem) -> None:
 def require_possible(wave: Wave, whole: Survey) -> None:
     """Judged on plain scale-up estimates, so that no time is spent on sampling first."""
     # Where another wave has reports of a group, the reader has judged this one's zeros by those.
-    excused = (whole.answers.low > 0).any(0) if wave.name else False
+    excused = (whole.answers.low.max(0) > 0) & bool(wave.name)
     try:
         _require_possible(wave, excused)
     except InputError as error:
         raise InputError(f'In wave "{wave.name}": {error}' if wave.name else str(error)) from None
 
 
-def _require_possible(wave: Wave, excused: np.ndarray | bool) -> None:
+def _require_possible(wave: Wave, excused: np.ndarray) -> None:
     _, _, survey, config, scale, domains = wave
     names, weights = survey.groups.index, survey.weights
     mean, answered = _mean_answers(survey.answers, weights)
@@ -106,7 +106,7 @@ def _require_parts_of_nation(domains: Domains, scale: Scale) -> None:
 
 
 def _believable_degree(
-    mean: np.ndarray, answered: np.ndarray, scale: Scale, place: str, config: Config, excused: np.ndarray | bool
+    mean: np.ndarray, answered: np.ndarray, scale: Scale, place: str, config: Config, excused: np.ndarray
 ) -> float:
     """An `excused` group may have no report."""
     names, members = scale.groups.index, scale.members & (answered > 0)
@@ -134,7 +134,7 @@ def _believable_degree(
             "population. If most people really belong to several of the groups, set scaling.overlapping: true."
         )
     due = scale.known * np.median(implied[reported]) * answered
-    if (silent := (mean == 0) & (due >= _REPORTS_DUE) & np.logical_not(excused)).any():
+    if (silent := (mean == 0) & (due >= _REPORTS_DUE) & ~excused).any():
         raise InputError(
             f"{place}: nobody knows anyone in {listing(names[silent])}, though by the known size about "
             f"{due[silent].min():,.0f} reports were due. The question was probably not asked, or the column is the "
