@@ -57,6 +57,7 @@ def test_every_case_reads_as_it_is(shared):
         ("gss", "gss2006", "gss_panel06_long.rda", None),
     ],
 )
+@pytest.mark.slow
 def test_published_files_give_the_tidy_answers(shared, name, folder, file, groups):
     original = shared / "data" / folder / "original"
     if not original.exists():

@@ -9,6 +9,7 @@ import jaxcount as jc
 
 
 @pytest.mark.filterwarnings("ignore:.*Pareto")
+@pytest.mark.slow
 def test_arviz_gets_answers_predictions_and_likelihoods(fitted):
     tree = fitted.to_arviz(draws=1000)
     counts, posterior = fitted.survey.answers.low.ravel(), tree["posterior"].dataset.astype(float)

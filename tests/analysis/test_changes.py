@@ -35,6 +35,7 @@ def test_symmetric_limits_give_fiellers_interval():
 
 
 @pytest.mark.parametrize(("drift", "panel", "widest"), [(0.07, False, 2.5), (0.3, False, 6), (0.07, True, 2)])
+@pytest.mark.slow
 def test_intervals_hold_the_true_change(fitted, drift, panel, widest):
     table = pd.concat(changes(fitted, two_waves(seed, 400, drift, panel)).changes for seed in range(12))
     truth = np.tile([*GROWTH, 1.2], 12)

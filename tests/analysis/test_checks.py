@@ -10,6 +10,7 @@ from jaxcount.report.figures.checks import rootogram_bars
 from tests.helpers import with_counts
 
 
+@pytest.mark.slow
 def test_the_textbook_case():
     check = jc.check_counts([1, 2, 0, 4, 8], shape=1, rate=0.1)
     assert check.posterior == (16, 5.1)
@@ -32,6 +33,7 @@ def test_a_true_model_passes(fitted):
     assert answers.p_value.mean() == pytest.approx(0.5, abs=4 * 0.29 / np.sqrt(len(answers)))
 
 
+@pytest.mark.slow
 def test_a_statistic_of_the_users_own(fitted):
     def zeros(table):
         return (table == 0).mean(0)

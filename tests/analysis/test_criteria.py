@@ -29,6 +29,7 @@ def test_deviance_and_dic(simulated):
     assert 0.04 * row.p_d < row.dic_mcse < 0.2 * row.p_d  # var(D) from 400 draws is good to about √(2/400)
 
 
+@pytest.mark.slow
 def test_leave_one_out_agrees_with_refitting(fitted):
     counts = fitted.survey.answers.low
     pointwise, unreliable = criteria.leave_one_out(fitted.problem, fitted.draws(1000))

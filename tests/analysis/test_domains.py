@@ -175,6 +175,7 @@ def test_degrees_by_domain_are_weighted(two_regions):
     assert fit.degrees["median"].tolist() == pytest.approx(true, rel=0.06)
 
 
+@pytest.mark.slow
 def test_a_survey_with_no_known_size_is_measured_on_the_groups_named(simulated_with_covariates):
     """Men know three times as many in the last eight groups, and no more in the first eight."""
     survey, generator = simulated_with_covariates.survey, np.random.default_rng(0)

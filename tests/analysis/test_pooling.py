@@ -84,6 +84,7 @@ def test_a_large_area_keeps_its_own_estimate(fitted):
     assert table.prevalence.tolist() == pytest.approx(table.direct_prevalence.tolist(), rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_hot_spot_is_hardly_drawn_in(fitted):
     generator, area, tables = np.random.default_rng(9), np.arange(750) // 25, []
     for _ in range(8):

@@ -111,6 +111,7 @@ def test_a_refit_starts_from_the_main_fit(fitted):
     assert np.corrcoef(first["log_degree"][0, 0], origin.state["log_degree"][0])[0, 1] > 0.5
 
 
+@pytest.mark.slow
 def test_a_fold_that_has_not_converged_is_seen(fitted, command, tmp_path):
     replace(fitted, config=changed(fitted.config, {"max_sweeps": 30})).save(tmp_path / "run")
     status, output, _ = command("compare", tmp_path / "run", "--folds", 2, "--out", tmp_path / "out")
@@ -119,6 +120,7 @@ def test_a_fold_that_has_not_converged_is_seen(fitted, command, tmp_path):
     assert "did not converge in 2 of its 2 folds" in output
 
 
+@pytest.mark.slow
 def test_an_experiment_in_parts_never_mixes_kinds_of_score(simulated, tmp_path, monkeypatch):
     settings = {"grid": {"sampler.seed": [1, 2]}, "draws": 50, "progress": False}
     assert len(jc.experiment(simulated.survey, tmp_path / "out", **settings)) == 2

@@ -46,6 +46,7 @@ def test_a_known_size_touches_neither_its_own_estimate_nor_its_interval(fitted, 
     assert (abs(after["size"][0] / before["size"][0] - 1) > 0.02) == (rule != "median")  # which one size hardly moves
 
 
+@pytest.mark.slow
 def test_a_tiny_hidden_group_is_covered_and_sizes_follow_the_reports(simulated):
     generator = np.random.default_rng(5)
     degree, sizes = (
@@ -131,6 +132,7 @@ def test_a_known_size_stays_out_of_its_own_classical_interval(simulated):
 
 
 @pytest.mark.parametrize("positive", [0, 1, 3])
+@pytest.mark.slow
 def test_no_size_comes_from_the_prior(simulated_with_covariates, positive):
     survey = simulated_with_covariates.survey
     counts = survey.answers.low.copy()
@@ -192,6 +194,7 @@ def test_tied_top_respondents_go_by_their_networks_in_any_order():
         assert factors[1] == pytest.approx((3 / 9) / (18 / 24))
 
 
+@pytest.mark.slow
 def test_known_groups_of_one_size_do_not_draw_a_hidden_one_towards_it(simulated):
     generator, shares = np.random.default_rng(0), np.array([*[0.005] * 15, 0.003])
     mean, overdispersion = generator.lognormal(5, 0.7, (300, 1)) * shares, np.array([*[2] * 15, 4])

@@ -64,6 +64,7 @@ def test_a_long_list_gives_the_same_density_and_slopes(table, monkeypatch):
 
 
 @pytest.mark.parametrize("family", ["negative_binomial", pytest.param("correlated", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_gradient_matches_finite_differences(table, family):
     answers, choices = table
     with jax.enable_x64(True):

@@ -144,6 +144,7 @@ def test_barrier_against_scipy():
 
 
 @pytest.mark.parametrize("name", ["negative_binomial", "poisson", "lognormal", "barrier"])
+@pytest.mark.slow
 def test_draws_follow_the_probabilities(name):
     family, count = core.FAMILIES[name], 40_000
     mean, omega = np.array([0.05, 2, 15, 3, 150.0]), np.array([1.01, 3, 1.5, 120, 2.0])

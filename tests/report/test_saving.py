@@ -98,6 +98,7 @@ def test_a_kill_at_any_write_leaves_a_whole_folder(old_and_new, quick_report, is
 
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EACCES])
+@pytest.mark.slow
 def test_a_failure_at_any_write_leaves_a_whole_folder_and_says_so(old_and_new, quick_report, is_new, tmp_path, code):
     (old, new), writes, messages = old_and_new, [], set()
     old.save(tmp_path / "old")
@@ -121,6 +122,7 @@ def test_a_failure_at_any_write_leaves_a_whole_folder_and_says_so(old_and_new, q
     assert messages == {False, True}
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_an_error_and_not_a_crash(tmp_path):
     script = (
         "import resource, sys, jaxcount as jc\nfit = jc.load(sys.argv[1])\n"

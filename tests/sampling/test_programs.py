@@ -16,6 +16,7 @@ from jaxcount.runtime import capacity, program_cache, programs
 from tests.helpers import device_of, with_counts
 
 
+@pytest.mark.slow
 def test_like_shaped_surveys_and_other_masks_compile_nothing(
     simulated, fitted, simulated_with_covariates, fitted_with_covariates
 ):

@@ -84,6 +84,7 @@ def test_bands_come_from_the_numbers_in_any_language(labels, bands):
         ("gss2006/original/gss_panel06_long.rda", "(acq|trt).*", 120),
     ],
 )
+@pytest.mark.slow
 def test_it_lists_exactly_the_answers_of_the_published_files(shared, tmp_path, file, names, count):
     if not (shared / "data" / file).exists():
         pytest.skip("the published files are not here")
