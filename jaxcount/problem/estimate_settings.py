@@ -8,7 +8,7 @@ import pandas as pd
 
 from jaxcount.config.loading import anchored
 from jaxcount.config.schema import Bias, Config, EstimatesConfig
-from jaxcount.errors import InputError
+from jaxcount.errors import InputError, in_words
 from jaxcount.problem.domains import require_respondents
 from jaxcount.problem.model_choice import spec_for
 from jaxcount.problem.scale import Scale
@@ -24,6 +24,19 @@ def bias_by_group(groups: pd.DataFrame, config: EstimatesConfig) -> dict[int, Bi
     if known := [groups.index[group] for group in found if not np.isnan(groups.known_share.iloc[group])]:
         raise InputError(f'estimates.bias: "{known[0]}" has a known size. Bias factors are for hidden groups.')
     return found
+
+
+def scaled_by_members(groups: pd.DataFrame, config: EstimatesConfig) -> pd.Index:
+    """The groups from whose sizes the mean degree cancels."""
+    return groups.index[[index for index, bias in bias_by_group(groups, config).items() if bias.members is not None]]
+
+
+def pull_caveat(scale: Scale, config: EstimatesConfig) -> str:
+    """To follow a sentence on how sizes move with the scale."""
+    caveat = " Under the recall curve, a group of over 0.09% of the population moves further." * scale.config.recall
+    if len(fixed := scale.groups.label[scaled_by_members(scale.groups, config)]):
+        caveat += f" That leaves out {in_words(fixed)}, for which members' answers set the scale."
+    return caveat
 
 
 def with_tables_read(survey: Survey, config: Config) -> tuple[Survey, Config]:

@@ -16,7 +16,7 @@ from jaxcount.model.spec import ModelSpec
 from jaxcount.model.terms.mixing import Mixing
 from jaxcount.model.values import Draws
 from jaxcount.problem.domains import Domains
-from jaxcount.problem.estimate_settings import check_settings, with_tables_read
+from jaxcount.problem.estimate_settings import check_settings, pull_caveat, with_tables_read
 from jaxcount.problem.factor_count import count_factors
 from jaxcount.problem.mixing_inputs import trait_columns, trait_notes, traits_of, with_demography
 from jaxcount.problem.model_choice import require_room_for_factors, spec_for, unused_priors
@@ -123,6 +123,10 @@ class Problem:
     @cached_property
     def scale(self) -> Scale:
         return Scale.checked(self.survey.groups, self.config.scaling)
+
+    @property
+    def pull_caveat(self) -> str:
+        return pull_caveat(self.scale, self.config.estimates)
 
     @cached_property
     def waves(self) -> list[Wave]:

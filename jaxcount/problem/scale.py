@@ -110,11 +110,6 @@ class Scale:
             return f", as measured on all {len(self.members)} groups"
         return f", as measured on {listing(self.groups.label[self.members], 12)}"
 
-    @property
-    def pull_caveat(self) -> str:
-        """To follow a sentence on how sizes move with the scale."""
-        return " Under the recall curve, a group of over 0.09% of the population moves further." * self.config.recall
-
     def scaling(self, members: np.ndarray | None = None, known: np.ndarray | None = None) -> Scaling:
         """The rule, or variants of it for other members or other known shares."""
         names = self.names if self.rule == "zheng" else None

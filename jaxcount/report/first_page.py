@@ -162,7 +162,7 @@ def _scale(fit: "FitResults") -> str:
     return (
         f"Network size is measured on {members} of known size, and they do not agree well. Without {row.label} it "
         f"would be about {_rough(without)}, and other groups' sizes would be {_rough(row.scale_pull)} times as large."
-        f"{fit.problem.scale.pull_caveat}"
+        f"{fit.problem.pull_caveat}"
     )
 
 

@@ -103,7 +103,7 @@ def _robustness(fit: "FitResults") -> pd.DataFrame | None:
 def _pull_sentence(fit: "FitResults") -> str:
     parts = [f"{row.label} ({row.scale_pull - 1:+z.0%})" for row in strongest_pulls(fit.groups, 3).itertuples()]
     start = "The known groups that pull the scale most, with the change in every size if one is left out"
-    return f"{start}: {in_words(parts)}.{fit.problem.scale.pull_caveat}" if parts else ""
+    return f"{start}: {in_words(parts)}.{fit.problem.pull_caveat}" if parts else ""
 
 
 def _domain_tables(fit: "FitResults") -> dict[str, object] | None:

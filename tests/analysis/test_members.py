@@ -43,6 +43,14 @@ def test_the_size_is_feehan_and_salganiks(fitted, members, corrected, settings):
     assert classical["size"].item() == pytest.approx(reports * PROBE / aware, rel=2e-3)
 
 
+def test_a_corrected_size_does_not_move_with_the_scale(members, corrected):
+    fit = corrected(members)
+    other = fit.rescale(scaling={"groups": ["known_1", "known_2"]})
+    assert other.groups["size"][14] == pytest.approx(fit.groups["size"][14])
+    assert other.groups["size"][15] != pytest.approx(fit.groups["size"][15], rel=1e-3)
+    assert "leaves out hidden_1" in fit.problem.pull_caveat
+
+
 def test_the_factors_are_uncertain_together(members, corrected):
     """Their product is the mean aware contacts, whose error is less than the two factors' own would make it."""
     opposed = members.assign(aware=np.minimum(members.contacts, 2))

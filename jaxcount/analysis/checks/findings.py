@@ -82,7 +82,7 @@ def _scale(evidence: Evidence) -> Advice | None:
         return None
     finding = (
         f"The scale leans on one known group: without {row.label}, the other sizes are {row.scale_pull:.2f} times as "
-        f"large, and network size {1 / row.scale_pull:.2f} times.{evidence.problem.scale.pull_caveat}"
+        f"large, and network size {1 / row.scale_pull:.2f} times.{evidence.problem.pull_caveat}"
     )
     settings = {"scaling.groups": groups.group[groups.sets_scale].drop(row.Index).tolist()}
     discordant = f" {row.group} disagrees" in (evidence.facts.get("discord") or "")

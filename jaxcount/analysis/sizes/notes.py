@@ -13,15 +13,19 @@ from jaxcount.analysis.sizes.shares import Shares
 from jaxcount.analysis.sizes.tables import FEW_POSITIVE
 from jaxcount.common.numerals import people, percent
 from jaxcount.common.privacy import FEWEST_RESPONDENTS
+from jaxcount.config.schema import EstimatesConfig
 from jaxcount.errors import counted, listing
 from jaxcount.problem.domains import Domains
+from jaxcount.problem.estimate_settings import pull_caveat, scaled_by_members
 from jaxcount.problem.scale import Scale
 from jaxcount.survey.survey import Survey
 
 _FEW_FREEDOM, _FEW_ACQUAINTANCES = 15, 10
 
 
-def discord(shares: Shares, table: pd.DataFrame, overdispersion: np.ndarray, own_scale: bool = True) -> str | None:
+def discord(
+    shares: Shares, table: pd.DataFrame, overdispersion: np.ndarray, config: EstimatesConfig, own_scale: bool = True
+) -> str | None:
     """The sentence that a run says first, if one known size disagrees with all the others.
 
     An earlier wave has no `own_scale`, so its own answers do not show how far its sizes would move.
@@ -46,6 +50,7 @@ def discord(shares: Shares, table: pd.DataFrame, overdispersion: np.ndarray, own
     if not own_scale:
         return f"{start} Check that size, or leave the group out of scaling.groups."
     hidden = table[table.known_share.isna() & table[column].notna()]
+    hidden = hidden[~hidden.group.isin(scaled_by_members(scale.groups, config))]
     reported = (shares.typical / shares.degrees[0])[hidden.index]
     moved = hidden[column] * np.where(reported > 0, scale.true_factor(reported, pull), pull)
     changes = [
@@ -55,7 +60,7 @@ def discord(shares: Shares, table: pd.DataFrame, overdispersion: np.ndarray, own
     return (
         f"{start} Without it every estimate is {pull:.2f} times as large"
         f"{': ' + listing(changes, 12) if changes else ''}. Check that size, or leave the group out of scaling.groups."
-        f"{scale.pull_caveat}"
+        f"{pull_caveat(scale, config)}"
     )
 
 

@@ -142,5 +142,5 @@ def scale_up(survey: Survey, config: Config) -> Classical:
         pd.concat(tables, ignore_index=True),
         pd.DataFrame({"id": survey.ids, "degree": ratios.ties / ratios.covered(scale.known)}),
         said + notes.size_notes(survey, scale, tables[0], shares.degree()[0]),
-        notes.discord(shares, tables[0], spread),
+        notes.discord(shares, tables[0], spread, config.estimates),
     )

@@ -56,7 +56,7 @@ def wave_tables(
     )
     table = withheld_where_few(table)
 
-    discord = notes.discord(nation.shares, table, table.overdispersion.to_numpy(), is_last)
+    discord = notes.discord(nation.shares, table, table.overdispersion.to_numpy(), config.estimates, is_last)
     if discord and measured.wave.name:
         discord += " It bears on the changes too."
     said = notes.size_notes(survey, scale, table, measured.networks[0].mean)
