@@ -1,7 +1,7 @@
 """How many respondents a margin of error or a change needs, from an earlier run or from guesses."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +14,6 @@ from jaxcount.analysis.design.ties import Ties, design_of
 from jaxcount.analysis.results import FitResults
 from jaxcount.analysis.sizes import ratios
 from jaxcount.analysis.sizes.regions import poststratified
-from jaxcount.common.privacy import FEWEST_RESPONDENTS
 from jaxcount.config.schema import PlanConfig
 
 _Z = ndtri(0.975)
@@ -63,16 +62,13 @@ class Prospects:
         filling, respondents = Filling(survey), np.count_nonzero(design.weights)
         ties = Ties.of(survey, filled := filling.gaps(filling.ranges()), design)
         sets = members & ~np.eye(len(members), dtype=bool)
-        contrasts = np.eye(len(sets)) - (ties.mean / (sets @ ties.mean))[:, None] * sets
         # What a simple random sample of as many would give, from the population that the weights describe.
         share, departures = design.weights / design.weights.sum(), filled.departures(ties.mean)
         simple = (departures.T * share) @ departures / (respondents - 1)
-        under_design, at_simple = ((contrasts @ own * contrasts).sum(1) for own in (ties.covariance, simple))
+        under_design, at_simple = ties.variance_against(sets), replace(ties, covariance=simple).variance_against(sets)
         design_effect = under_design / at_simple if survey.has_design or np.ptp(design.weights) else np.ones(len(sets))
 
-        usable = np.where(ties.tally.answered >= FEWEST_RESPONDENTS, 1, np.nan) * (
-            groups.prevalence / groups.prevalence
-        )
+        usable = np.where(ties.tally.enough, 1, np.nan) * (groups.prevalence / groups.prevalence)
         margin = (groups.prevalence_sampling_high - groups.prevalence_sampling_low) / (2 * groups.prevalence)
         error = (groups.standard_error / groups["size"]).fillna(pd.Series(np.sqrt(under_design) / ties.mean))
         error = np.minimum(error, margin / _Z)
@@ -99,6 +95,12 @@ class Prospects:
         reach = _Z * np.sqrt(self.variance)
         return ((reach + np.sqrt(reach**2 + 4 * margin * self.skew)) / (2 * margin)) ** 2
 
+    def _drift_reach(self, noise: np.ndarray, exposure: float) -> float:
+        """What an interval must allow for: as much drift as known groups with these sampling variances leave open."""
+        errors = np.sqrt(noise + exposure * self.drift**2)
+        likelihood = ratios.error_likelihood(errors, noise, np.full(len(noise), exposure))
+        return np.nan_to_num(ratios.drift_reach(ratios.drift_posterior(likelihood)), nan=_Z * self.drift)
+
     def power(self, group: int, change: float, respondents: float) -> float:
         """The chance that the interval of changes.csv excludes 1, with this many in each of two waves drawn apart."""
         # Variance between clusters does not fall as a group grows.
@@ -106,10 +108,7 @@ class Prospects:
         variance = self.variance[group] * (2 - falling * (1 - 1 / change)) / respondents
         weights, noise = self.scaling_weights, 2 * self.scaling_variances / respondents
         exposure = 1 + weights @ weights
-        # The interval must allow for as much drift as the known groups leave open.
-        errors = np.sqrt(noise + exposure * self.drift**2)
-        likelihood = ratios.error_likelihood(errors, noise, np.full(len(noise), exposure))
-        drift = np.nan_to_num(ratios.drift_reach(ratios.drift_posterior(likelihood)), nan=_Z * self.drift)
+        drift = self._drift_reach(noise, exposure)
         # The limit that faces 1 has the skew of the wave in which the group is rarer.
         sampling = _Z * np.sqrt(variance) + self.skew[group] / respondents
         reach = np.hypot(sampling, drift * np.sqrt(exposure))
@@ -121,9 +120,7 @@ class Prospects:
 
     def smallest_change(self, power: float) -> float:
         """The least growth that any sample could detect."""
-        errors = np.full(len(self.scaling_weights), self.drift)
-        likelihood = ratios.error_likelihood(errors, np.zeros(len(errors)), np.ones(len(errors)))
-        reach = np.nan_to_num(ratios.drift_reach(ratios.drift_posterior(likelihood)), nan=_Z * self.drift)
+        reach = self._drift_reach(np.zeros(len(self.scaling_weights)), 1)
         exposure = 1 + self.scaling_weights @ self.scaling_weights
         return float(np.exp((reach + ndtri(power) * self.drift) * np.sqrt(exposure)))
 

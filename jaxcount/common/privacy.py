@@ -19,7 +19,7 @@ def pooled_starts(people: np.ndarray, fewest: int = FEWEST_RESPONDENTS) -> np.nd
     return np.array(starts[:-1] or starts)  # what is left over joins the last full bar
 
 
-def inner_range(values: np.ndarray, fewest: int = FEWEST_RESPONDENTS) -> tuple[float, float]:
+def inner_range(values: np.ndarray, fewest: int) -> tuple[float, float]:
     """From the lowest value that this many reach to the highest."""
     rising = np.sort(values[~np.isnan(values)])
     step = min(fewest, (len(rising) + 1) // 2)

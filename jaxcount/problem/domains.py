@@ -48,6 +48,10 @@ class Domains(NamedTuple):
     def are_parts(self) -> bool:
         return bool(np.nansum(self.share) < _OVERLAPPING)
 
+    def surveyed(self, weights: np.ndarray) -> np.ndarray:
+        """Those that have enough respondents with a weight."""
+        return np.bincount(self.codes, weights > 0, len(self.each)) >= FEWEST_RESPONDENTS
+
     def parts(self, weights: np.ndarray) -> np.ndarray:
         """Each one's part of them all. Those with no population share what the others leave, by their weights."""
         weight, unsized = np.bincount(self.codes, weights, len(self.each)), np.isnan(self.share)
@@ -108,10 +112,9 @@ def require_respondents(survey: Survey, config: EstimatesConfig) -> None:
         )
 
 
-def find_domains(survey: Survey, config: EstimatesConfig, scale: Scale, wave: str = "") -> Domains | None:
+def find_domains(survey: Survey, config: EstimatesConfig, scale: Scale, wave: str = "") -> Domains:
     """`survey` is of this one wave."""
-    if config.by is None:
-        return None
+    assert config.by is not None
     values = survey.covariate(config.by, "estimates.by").astype("category")
     given = {value_key(name): domain for name, domain in listed_domains(config).items()}
     domains, codes = [], values.cat.codes.to_numpy(np.int64)

@@ -20,7 +20,6 @@ class Cell(NamedTuple):
     rows: np.ndarray
     commonness: np.ndarray  # each group's true prevalence, over the nation's in the last wave
     drift: np.ndarray  # the factor on each group's reports
-    degree: float  # over that in the last wave
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +73,7 @@ class Cells:
             growth = settings.change ** (self.hidden * (wave + 1.0 - settings.waves))
             for area, local in enumerate(self.local):
                 rows = wave * settings.respondents + np.arange(area, settings.respondents, settings.areas)
-                yield Cell(rows, growth * local, self.drift[wave], self.degree[wave])
+                yield Cell(rows, growth * local, self.drift[wave])
 
     def columns(self) -> dict[str, pd.Series]:
         given = {WAVE: (self.wave, self.wave_names), AREA: (self.area, self.area_names)}

@@ -33,6 +33,6 @@ def planted_members(settings: SimulateConfig, due: float, generator: np.random.G
 
 def member_settings(settings: SimulateConfig, file: str, probe_size: float) -> Members:
     """Those that read such a sample. Nothing in it is a code for no answer."""
-    given = {"file": file, "contacts": "contacts", "aware": "aware", "probe_size": probe_size, "missing_codes": []}
+    given = {"file": file, "probe_size": probe_size, "missing_codes": []}
     recruited = {"network_size": "network_size", "recruiter": "recruiter"} if settings.recruited else {}
     return Members.model_validate(given | recruited)

@@ -33,10 +33,8 @@ class Wave(NamedTuple):
 
     @property
     def surveyed(self) -> np.ndarray:
-        """The domains that have enough respondents with a weight."""
         assert self.domains is not None
-        counts = np.bincount(self.domains.codes, self.survey.weights > 0, len(self.domains.each))
-        return counts >= FEWEST_RESPONDENTS
+        return self.domains.surveyed(self.survey.weights)
 
 
 def each_wave(survey: Survey, config: Config, scale: Scale, by_domain: bool = True) -> list[Wave]:

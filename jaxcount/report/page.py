@@ -15,7 +15,7 @@ from markupsafe import Markup
 
 from jaxcount.analysis.effects.contrasts import curved_numbers
 from jaxcount.analysis.sizes.scaleup import classical_shares
-from jaxcount.analysis.sizes.trust import hidden_rows, strongest_pulls
+from jaxcount.analysis.sizes.trust import hidden_rows, strongest_pulls, wanted_rows
 from jaxcount.common.numerals import people
 from jaxcount.errors import in_words
 from jaxcount.report import changes, contacts, ranking, wording
@@ -109,8 +109,7 @@ def _pull_sentence(fit: "FitResults") -> str:
 def _domain_tables(fit: "FitResults") -> dict[str, object] | None:
     if fit.domains is None:
         return None
-    hidden = hidden_rows(fit.groups)
-    wanted = fit.groups[hidden if hidden.any() else slice(None)]
+    wanted = fit.groups[wanted_rows(fit.groups)]
     rows, tables = fit.domains[fit.domains.group.isin(wanted.group)], {}
     columns = {"domain": fit.config.estimates.by, "wave": fit.config.survey.wave}
     by = in_words(filter(None, columns.values()))

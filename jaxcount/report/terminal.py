@@ -10,7 +10,7 @@ import pandas as pd
 from rich.cells import cell_len
 
 from jaxcount.analysis.checks.advice import Advice, convergence_advice
-from jaxcount.analysis.sizes.trust import hidden_rows
+from jaxcount.analysis.sizes.trust import hidden_rows, wanted_rows
 from jaxcount.common.numerals import number
 from jaxcount.errors import counted
 from jaxcount.report import areas, changes, contacts, ranking, wording
@@ -78,8 +78,7 @@ def _where(fit: "FitResults") -> str:
 def _changes(fit: "FitResults") -> str:
     if fit.changes is None:
         return ""
-    hidden = hidden_rows(fit.groups)
-    table = changes.change_table(fit, fit.groups.index[hidden | (not hidden.any())])
+    table = changes.change_table(fit, fit.groups.index[wanted_rows(fit.groups)])
     return f"{text_table(table, 3)}\n{paragraphs([changes.hold_out_sentence(fit)])}".strip()
 
 

@@ -142,11 +142,11 @@ def _recruiters(sheet: Sheet, config: Members, place: str) -> np.ndarray:
             )
         return np.full(len(sheet), SEED)
     column = sheet.find(config.recruiter, f"{place}.recruiter")
-    recruiters = pd.Index([value_key(text) for text in sheet.text_per_row(column)])
 
     def keys(position: int) -> pd.Index:
         return pd.Index([value_key(text) for text in sheet.text_per_row(position)])
 
+    recruiters = keys(column)
     likely = [
         at
         for at, name in enumerate(sheet.names)

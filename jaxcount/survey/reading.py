@@ -104,10 +104,10 @@ def survey_in(
     heaped = tuple(name for name, group in groups.items() if _coding(config, group).heaping)
     survey = Survey(ids, described, answers, config, traits=traits, heaped=heaped, notes=tuple(notes), sheet=sheet)
     if wave is not None:
-        with questions.gathering():
-            rows.require_distinct(sheet, ids, config.id, wave)
-        waves = Waves.of(wave, answers.answered, groups, config)
-        survey = replace(survey, waves=waves, groups=waves.describe(groups, answers.answered))
+        waves = Waves.of(wave, asked := answers.answered, groups, config)
+        survey = replace(survey, waves=waves, groups=waves.describe(groups, asked))
+    with questions.gathering():
+        rows.require_distinct(sheet, ids, config.id, wave)
     survey = _with_other_columns(survey, sheet, covariates, questions)
     questions.stop_if_any()
     return survey
@@ -136,11 +136,8 @@ def _coarsen(answers: Answers, columns: list[ReadColumn]) -> None:
 
 
 def _with_other_columns(survey: Survey, sheet: Sheet, covariates: Sequence[str], questions: Questions) -> Survey:
-    """The ids are checked, and the design and the covariates read. Each complaint joins the questions."""
+    """The design and the covariates are read. Each complaint joins the questions."""
     config = survey.config
-    if survey.waves is None:
-        with questions.gathering():
-            rows.require_distinct(sheet, survey.ids, config.id)
     with questions.gathering():
         design, replicate_weights = _design(sheet, config)
         survey = replace(survey, design=design, replicate_weights=replicate_weights)

@@ -40,7 +40,8 @@ class Waves:
     ) -> "Waves":
         """`asked` marks the cells that hold an answer."""
         names, codes = tuple(wave.categories), np.asarray(wave.codes, np.int64)
-        populations, known = [], []
+        populations, known, keys = [], [], set(map(value_key, names))
+        stray = {group: [key for key in own.waves or () if value_key(key) not in keys] for group, own in groups.items()}
         for code, name in enumerate(names):
             if (codes == code).sum() < FEWEST_RESPONDENTS:
                 raise InputError(
@@ -49,8 +50,9 @@ class Waves:
                 )
             populations.append(population_in(name, config.population, "survey.population"))
             own = {group: _sized_for(name, settings) for group, settings in groups.items()}
-            for (group, settings), is_asked in zip(own.items(), asked[codes == code].any(0), strict=True):
-                strays = [key for key in settings.waves or () if for_wave(key, dict.fromkeys(names, True)) is None]
+            in_wave = asked[codes == code].any(0)
+            for (group, settings), is_asked in zip(own.items(), in_wave, strict=True):
+                strays = stray[group]
                 if strays and is_asked and not (for_wave(name, settings.waves) or settings.size or settings.share):
                     raise InputError(
                         f'survey.groups.{group}: there is a size for wave "{strays[0]}", which the survey lacks, and '
@@ -59,7 +61,7 @@ class Waves:
                 if problem := size_problem(settings, populations[-1]):
                     raise InputError(f"survey.groups.{group}, in wave {name}: {problem}")
             sizes = groups_frame(own, populations[-1])[KNOWN].to_numpy(float)
-            known.append(np.where(asked[codes == code].any(0)[:, None], sizes, np.nan))
+            known.append(np.where(in_wave[:, None], sizes, np.nan))
         return cls(names, codes, np.array(populations, float), np.array(known))
 
     def rows(self, wave: int) -> np.ndarray:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxcount.analysis.planning import Plan, Prospects, plan_table
-from jaxcount.analysis.sizes.trust import hidden_rows
+from jaxcount.analysis.sizes.trust import wanted_rows
 from jaxcount.config.loading import validate
 from jaxcount.config.schema import PlanConfig
 from jaxcount.errors import InputError, in_words
@@ -49,8 +49,8 @@ def plan_for(run: Fit | str | Path | None, given: Mapping[str, object]) -> Plan:
         if fit.facts["relative_degrees"]:
             raise InputError("plan: this run gives no sizes. Give it known sizes, or plan from guesses.")
         fit = fit.rescale() if fit.is_format_1 else fit
-        prospects, wanted = Prospects.of_run(fit, settings.drift), hidden_rows(fit.groups).to_numpy()
-    return Plan(plan_table(prospects, settings), settings, prospects, wanted if wanted.any() else ~wanted)
+        prospects, wanted = Prospects.of_run(fit, settings.drift), wanted_rows(fit.groups).to_numpy()
+    return Plan(plan_table(prospects, settings), settings, prospects, wanted)
 
 
 def save_plan(plan: Plan, notes: list[str], folder: Path) -> None:

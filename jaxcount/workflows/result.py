@@ -160,9 +160,8 @@ class ScaleUp:
         with folders.replacing(Path(folder), "scaleup") as draft:
             write_table(draft / "groups.csv", self.groups)
             write_table(draft / "respondents.csv", self.respondents)
-            if self.groups.n_answered.between(
-                1, FEWEST_RESPONDENTS - 1
-            ).any():  # its estimates are then a few people's answers
+            # Such a group's estimates are a few people's answers.
+            if self.groups.n_answered.between(1, FEWEST_RESPONDENTS - 1).any():
                 private.append("groups.csv")
                 folders.close_to_others(draft / "groups.csv")
             record = {

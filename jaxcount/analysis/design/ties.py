@@ -10,6 +10,7 @@ from jaxcount.analysis.design.filling import Filled
 from jaxcount.analysis.design.replicate_weights import replicates_of
 from jaxcount.analysis.design.sample_design import Freedom, Rows, SampleDesign
 from jaxcount.analysis.design.sampling_error import Sampled
+from jaxcount.common.privacy import FEWEST_RESPONDENTS
 from jaxcount.errors import counted
 from jaxcount.model.answers import Answers
 from jaxcount.survey.survey import Survey
@@ -41,6 +42,11 @@ class Tally:
     @cached_property
     def answered(self) -> np.ndarray:
         return self.asked.sum(0)
+
+    @property
+    def enough(self) -> np.ndarray:
+        """The groups about which enough people answered for an estimate."""
+        return self.answered >= FEWEST_RESPONDENTS
 
     @cached_property
     def positive(self) -> np.ndarray:
@@ -82,12 +88,15 @@ class Ties:
             covariance[group, group] += (share @ doubt[rows]) ** 2
         return cls(mean, covariance, Tally(survey.answers.rows(rows), design))
 
-    def against(self, sets: np.ndarray, relative_variance: np.ndarray | float = 0) -> Sampled:
-        """Each group's ties, with the error of their ratio to the ties into a set of groups: a row of `sets` each."""
+    def variance_against(self, sets: np.ndarray) -> np.ndarray:
+        """That of each group's ties, from their ratio to the ties into a set of groups: a row of `sets` each."""
         with np.errstate(invalid="ignore", divide="ignore"):
             contrasts = np.eye(len(sets)) - (self.mean / (sets @ self.mean))[:, None] * sets
-        variance = (contrasts @ self.covariance * contrasts).sum(1)
-        return self.tally.sampled(self.mean, variance + relative_variance * self.mean**2)
+        return (contrasts @ self.covariance * contrasts).sum(1)
+
+    def against(self, sets: np.ndarray, relative_variance: np.ndarray | float = 0) -> Sampled:
+        """Each group's ties, with the error of that ratio."""
+        return self.tally.sampled(self.mean, self.variance_against(sets) + relative_variance * self.mean**2)
 
     def shares(self) -> Sampled:
         """Each group's share of all the ties."""

@@ -10,7 +10,6 @@ from jaxcount.analysis.design.sample_design import SampleDesign
 from jaxcount.analysis.design.sampling_error import Sampled
 from jaxcount.analysis.sizes import ratios
 from jaxcount.analysis.sizes.measuring import Measured
-from jaxcount.common.privacy import FEWEST_RESPONDENTS
 
 DEGREE = "degree"
 
@@ -54,7 +53,7 @@ class Change:
     def _limits(self, side: int) -> np.ndarray:
         """In one wave: each group's ties over the scaling groups', and then those themselves."""
         ties, sets, totals = (self.earlier, self.later)[side].nation.ties, self._sets[side], self._totals[side]
-        asked = np.where(ties.tally.answered >= FEWEST_RESPONDENTS, 1, np.nan)
+        asked = np.where(ties.tally.enough, 1, np.nan)
         freedom, inflation = np.reshape(ties.tally.freedom, (2, 1))
         degree = Sampled.from_variance(
             totals[-1:], sets[-1:] @ ties.covariance @ sets[-1], freedom, inflation, np.zeros(1)

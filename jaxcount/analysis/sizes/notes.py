@@ -188,7 +188,7 @@ def _pooling_notes(regions: Sequence[Region], asked: np.ndarray) -> list[str]:
 
 def domain_notes(domains: Domains, measured: Measured, pooled: bool) -> list[str]:
     regions, scale, stand_alone = measured.regions, measured.wave.scale, measured.stand_alone
-    national, asked = measured.prevalence.estimate, measured.nation.ties.tally.answered >= FEWEST_RESPONDENTS
+    national, asked = measured.prevalence.estimate, measured.nation.ties.tally.enough
     notes = _pooling_notes(regions, asked) if pooled else _lacking_notes(domains, regions, scale.groups.index, asked)
     if scale.relative:
         return notes

@@ -62,7 +62,7 @@ class Series:
 
     def change_table(self) -> pd.DataFrame:
         """A group that a wave left out is compared with the last wave that asked about it."""
-        asked = np.array([own.nation.ties.tally.answered >= FEWEST_RESPONDENTS for own in self._measured])
+        asked = np.array([own.nation.ties.tally.enough for own in self._measured])
         tables = [change.table() for change in self._steps]
         for later, table in enumerate(tables, 1):
             pending = asked[later] & ~asked[later - 1]

@@ -42,7 +42,7 @@ def require_sound(problem: Problem) -> None:
 def require_possible(wave: Wave, whole: Survey) -> None:
     """Judged on plain scale-up estimates, so that no time is spent on sampling first."""
     # Where another wave has reports of a group, the reader has judged this one's zeros by those.
-    excused = (whole.answers.low.max(0) > 0) & bool(wave.name)
+    excused = whole.answers.low.max(0) > 0 if wave.name else np.zeros(len(whole.groups), bool)
     try:
         _require_possible(wave, excused)
     except InputError as error:

@@ -61,7 +61,7 @@ class Areas:
         """For each group, from how far the other scaling groups stray from the multiples that are `expected`."""
         usable = np.where(expected > 0, self.exposure * expected, 0)
         known = np.flatnonzero((usable > 0).sum(0) > 1)
-        rows = [spread_likelihood((self.multiples / expected)[:, k], usable[:, k]) for k in known]
+        rows = [spread_likelihood(self.multiples[:, k] / expected[:, k], usable[:, k]) for k in known]
         likelihood = np.reshape(rows, (len(known), len(SPREADS)))
         return np.array([drift_reach(drift_posterior(likelihood[known != k])) for k in range(expected.shape[1])])
 

@@ -11,7 +11,6 @@ from jaxcount.analysis.design.sample_design import SampleDesign
 from jaxcount.analysis.design.sampling_error import Sampled
 from jaxcount.analysis.design.ties import Tally, Ties
 from jaxcount.analysis.sizes.nation import Nation
-from jaxcount.common.privacy import FEWEST_RESPONDENTS
 from jaxcount.problem.domains import Domain, Domains
 from jaxcount.survey.survey import Survey
 
@@ -39,7 +38,7 @@ def poststratified(design: SampleDesign, domains: Domains) -> SampleDesign:
         return design
     weight = np.bincount(domains.codes, design.weights, len(domains.each)) / design.weights.sum()
     # One or two respondents must not stand for a whole domain, so they keep the weights that they have.
-    enough = np.bincount(domains.codes, design.weights > 0, len(weight)) >= FEWEST_RESPONDENTS
+    enough = domains.surveyed(design.weights)
     usual = domains.share[enough].sum() / weight[enough].sum() if enough.any() else 1
     factors = np.where(enough, domains.share / np.where(enough, weight, 1), usual)
     return design.poststratified(factors, domains.codes)
@@ -90,7 +89,7 @@ class Regions:
     def _region(self, domain: Domain) -> Region:
         design = self.design.within(domain.rows)
         ties = Ties.of(self.survey, self.filled, design, domain.rows)
-        asked = ties.tally.answered >= FEWEST_RESPONDENTS
+        asked = ties.tally.enough
         expected = self._expected(domain.scale.known) if domain.own_sizes else self._expected_in_rest
         members = domain.scale.members & asked & ~np.isnan(expected)
         sets, degrees = self._degrees(ties.mean, expected, members)

@@ -65,6 +65,11 @@ class _Ratios:
         return (totals[..., 0] / totals[..., 1]).T
 
 
+def _measured_biases(survey: Survey, config: Config, scale: Scale, ratios: _Ratios) -> pd.DataFrame | None:
+    """The degrees take a pass over the table, which a survey without members is spared."""
+    return bias_table(survey, config.estimates, scale, ratios.mean_degrees(scale.known)) if survey.members else None
+
+
 def _last_wave(survey: Survey, config: Config) -> Wave:
     """Under the pooled rule, and without domains."""
     scale = Scale.checked(survey.groups, config.scaling.model_copy(update={"rule": "pooled"}))
@@ -79,7 +84,7 @@ def classical_shares(survey: Survey, config: Config) -> dict[str, np.ndarray]:
     _, _, survey, config, scale, _ = _last_wave(survey, config)
     ratios = _Ratios(survey, scale.members)
     estimates = ratios.estimates(scale.known)
-    measured = bias_table(survey, config.estimates, scale, ratios.mean_degrees(scale.known))
+    measured = _measured_biases(survey, config, scale, ratios)
     shares = scale.true(estimates) / median_biases(survey.groups, as_assumed(survey.groups, config.estimates, measured))
     return dict(zip(ESTIMATORS, np.where(shares > 0, shares, np.nan), strict=True))
 
@@ -105,7 +110,7 @@ def scale_up(survey: Survey, config: Config) -> Classical:
     mean = np.einsum("i,ik->k", weights, ratios.counts) / np.einsum("i,ik->k", weights, tally.asked)
     typical = np.where(mean > 0, mean, 0.5 / np.maximum(tally.answered, 1))
     shares, own_bias = Shares(typical, typical[None], scale), ratios.estimates(typical) / typical
-    measured = bias_table(survey, config.estimates, scale, ratios.mean_degrees(scale.known))
+    measured = _measured_biases(survey, config, scale, ratios)
     plain = as_assumed(survey.groups, config.estimates, measured).model_copy(update={"reporting_error": "t"})
     limits = by_group(survey.groups.index, config.estimates.denominators, "estimates.denominators")
 

@@ -15,6 +15,12 @@ def hidden_rows(groups: pd.DataFrame) -> pd.Series:
     return marked if marked.any() else unknown & ~kinds.str.fullmatch(".*names?|occupations?")
 
 
+def wanted_rows(groups: pd.DataFrame) -> pd.Series:
+    """The hidden ones; or all, if none is."""
+    hidden = hidden_rows(groups)
+    return hidden if hidden.any() else ~hidden
+
+
 def top_respondents_pull(groups: pd.DataFrame) -> pd.Series:
     """The factor on each size without those three. Older folders give it only through sizes."""
     return groups.get("top_respondents_pull", groups.size_without_top_respondents / groups["size"])

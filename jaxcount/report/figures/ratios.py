@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 
-from jaxcount.analysis.sizes.trust import hidden_rows
+from jaxcount.analysis.sizes.trust import wanted_rows
 from jaxcount.errors import InputError
 from jaxcount.report.areas import latest_domains
 from jaxcount.report.changes import steps
@@ -52,8 +52,7 @@ def areas(fit: "FitResults") -> Figure:
     if (domains := latest_domains(fit)) is None or "ratio" not in domains or domains.ratio.isna().all():
         raise InputError("This fit compares no domains' sizes. Name their column with estimates.by.")
     compared = fit.groups[fit.groups.group.isin(domains.group[domains.ratio.notna()])]
-    groups = compared[hidden_rows(compared)] if hidden_rows(compared).any() else compared
-    groups = groups.head(_MOST_PANELS)
+    groups = compared[wanted_rows(compared)].head(_MOST_PANELS)
     figure, panels = canvas.grid(len(groups), min(len(groups), 2), 1.7, Margins(0.75, 0.35, 0.2, 0.6), (0.7, 0.6))
     for axes, group in zip(panels, groups.itertuples(), strict=True):
         own = domains[(domains.group == group.group) & domains.ratio.notna()].sort_values("ratio")
