@@ -2,16 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := pytest -n 2 --dist loadfile
 
-.PHONY: example test test-slow test-versions test-lowest test-newest lint
+.PHONY: example test test-slow test-exhaustive test-versions test-lowest test-newest lint
 
 example: .venv/installed
 	$(BIN)/jaxcount fit configs/example.yaml --out runs/example
 
 test: .venv/installed-dev
-	$(BIN)/$(PYTEST) -m "not slow"
+	$(BIN)/$(PYTEST) -m "not slow and not exhaustive"
 
 test-slow: .venv/installed-dev
 	$(BIN)/$(PYTEST) --dist load -m slow
+
+test-exhaustive: .venv/installed-dev
+	$(BIN)/$(PYTEST) --dist load -m exhaustive
 
 test-versions: test-lowest test-newest
 

@@ -12,7 +12,7 @@ from jaxcount.config.loading import to_yaml
 from jaxcount.core import FAMILIES
 from jaxcount.runtime import programs
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(1500, method="thread")]
+pytestmark = [pytest.mark.exhaustive, pytest.mark.timeout(1500, method="thread")]
 RELEASED = Path(__file__).parent / "report" / "released"
 
 

@@ -53,8 +53,13 @@ def test_another_prior_is_told_from_stans(prior, moved):
     assert (moved, "mean") in {(key[0], key[-1]) for key in disagreements(gaps_from_stan(priors=prior))}
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("sampler", [{"draws": 3000}, {"method": "nuts", "draws": 700}], ids=["gibbs", "nuts"])
+def by_both_samplers(gibbs_draws, nuts_draws):
+    gibbs = pytest.param({"draws": gibbs_draws}, id="gibbs", marks=pytest.mark.slow)
+    nuts = pytest.param({"method": "nuts", "draws": nuts_draws}, id="nuts", marks=pytest.mark.exhaustive)
+    return pytest.mark.parametrize("sampler", [gibbs, nuts])
+
+
+@by_both_samplers(3000, 700)
 def test_heaping_and_mixing_are_stans(sampler):
     groups = [*(f"known_{number}" for number in range(1, 6)), "hidden_1", "hidden_2"]
     survey = jc.Survey.from_file(EXTENDED / "survey.csv", groups, id="id", population=POPULATION, heaping=True)
@@ -63,8 +68,7 @@ def test_heaping_and_mixing_are_stans(sampler):
     )
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("sampler", [{"draws": 4000}, {"method": "nuts", "draws": 2000}], ids=["gibbs", "nuts"])
+@by_both_samplers(4000, 2000)
 def test_factors_are_stans(sampler):
     survey = jc.Survey.from_file(FACTORS / "survey.csv", FACTORS / "groups.csv", id="id", population=POPULATION)
     assert not disagreements(gaps(jc.fit(survey, factors=2, progress=False, **sampler), FACTORS))

@@ -114,7 +114,7 @@ def test_gradients_match_finite_differences(name):
         np.testing.assert_allclose(density(flat)[1], changes, rtol=1e-3, atol=1e-4, equal_nan=False)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_planted_rounding_is_found_scored_checked_and_saved(tmp_path):
     shape = {"respondents": 400, "groups": 8, "prevalence": (0.01, 0.06), "heaping": True, "missing": 0.03, "seed": 1}
     simulation = jc.simulate(**shape)

@@ -82,7 +82,7 @@ def test_the_make_up_sampler_agrees_with_importance_sampling():
     assert (np.abs(shares.mean(0) - expected) < 4 * shares.std(0) / 20).all()
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_planted_mixing_is_found_and_corrects_degrees_but_not_sizes(tmp_path):
     shape = {"respondents": 800, "groups": 12, "hidden": 3, "prevalence": (0.004, 0.02), "overdispersion": (1.1, 2)}
     made = jc.simulate(**shape, mixing=True, missing=0.02, seed=2)

@@ -60,7 +60,7 @@ def test_gradients_pass_through_the_wrapper(name):
         np.testing.assert_allclose(density(flat)[1], changes, rtol=1e-3, atol=1e-4, equal_nan=False)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_it_needs_nothing_more_to_be_simulated_fitted_checked_compared_and_reported(tmp_path):
     shape = {"respondents": 300, "groups": 8, "prevalence": (0.01, 0.03), "overdispersion": (1.5, 3)}
     simulation = jc.simulate(**shape, zero_inflation=True, ranges=[20], missing=0.03, seed=1)

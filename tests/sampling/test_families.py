@@ -5,7 +5,7 @@ import jaxcount as jc
 from tests.helpers import with_known
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("family", ["lognormal", "correlated", "barrier"])
 def test_each_family_recovers_its_truth_and_reports(family, tmp_path):
     settings = {"prevalence": (0.004, 0.02), "overdispersion": (2, 5), "correlation": 0.7, "missing": 0.03}
