@@ -44,7 +44,7 @@ def with_tables_read(survey: Survey, config: Config) -> tuple[Survey, Config]:
     estimates, samples = anchored(config, Path()).estimates, {}
     as_given = bias_by_group(survey.groups, config.estimates)  # a saved path may since have come to lead elsewhere
     if isinstance(estimates.domains, str):
-        table = read_domains(estimates.domains, estimates.by or "domain", survey.groups.index)
+        table = read_domains(estimates.domains, estimates.by or "domain", survey.groups.index, survey.population)
         estimates = estimates.model_copy(update={"domains": table})
     for index, bias in bias_by_group(survey.groups, estimates).items():
         if (members := bias.members) is None:

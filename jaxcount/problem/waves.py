@@ -36,6 +36,21 @@ class Wave(NamedTuple):
         assert self.domains is not None
         return self.domains.surveyed(self.survey.weights)
 
+    def obstacle_to(self, later: "Wave") -> str | None:
+        """Why no change can be measured between the two."""
+        both, estimates = f'waves "{self.name}" and "{later.name}"', self.config.estimates
+        if not (self.scaling & later.scaling).any():
+            return (
+                f"survey.wave: {both} have no group that sets the scale in common, so a change cannot be told from "
+                "reporting error. Fit each by itself, with survey.where."
+            )
+        if self.domains is not None and not estimates.pool and not (self.surveyed & later.surveyed).any():
+            return (
+                f"estimates.by: {both} have no {estimates.by} in common, so a change cannot be told from a difference "
+                "between them. Check that both waves spell them alike."
+            )
+        return None
+
 
 def each_wave(survey: Survey, config: Config, scale: Scale, by_domain: bool = True) -> list[Wave]:
     """In order of time."""
@@ -68,16 +83,8 @@ def each_wave(survey: Survey, config: Config, scale: Scale, by_domain: bool = Tr
         if not waves[-1].scaling.any():
             raise InputError(_without_scale(name))
     for earlier, later in pairwise(waves):
-        if not (earlier.scaling & later.scaling).any():
-            raise InputError(
-                f'survey.wave: waves "{earlier.name}" and "{later.name}" have no group that sets the scale in common, '
-                "so a change cannot be told from reporting error. Fit each by itself, with survey.where."
-            )
-        if by and not config.estimates.pool and not (earlier.surveyed & later.surveyed).any():
-            raise InputError(
-                f'estimates.by: waves "{earlier.name}" and "{later.name}" have no {by} in common, so a change cannot '
-                "be told from a difference between them. Check that both waves spell them alike."
-            )
+        if obstacle := earlier.obstacle_to(later):
+            raise InputError(obstacle)
     return waves
 
 

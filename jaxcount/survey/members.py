@@ -15,12 +15,12 @@ from jaxcount.survey import limits, rows
 from jaxcount.survey.covariates import likely_codes, recoded
 from jaxcount.survey.formats import read_sheet
 from jaxcount.survey.member_bootstrap import SEED, bootstrap_totals, recruitment_order
+from jaxcount.survey.misreads.summaries import says_total
 from jaxcount.survey.roles import ROLES
 from jaxcount.survey.sheet import Sheet
 from jaxcount.survey.text import as_text, folded, is_no_value, value_key, yaml_text
 
 _SEED_MARKS = re.compile(r"-?0|-1|seed.*|none|semilla|graine")
-_SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average")
 
 
 class MemberSample(NamedTuple):
@@ -54,7 +54,8 @@ def members_in(sheet: Sheet, config: Members, place: str) -> MemberSample:
         raise InputError(f"{place}: contacts and aware name a column twice. Give each its own.")
     sheet = rows.without_filler(sheet, columns[0])
     rows.require_any(sheet)
-    sheet = sheet.keep(~rows.stripped(sheet, 0).map(folded).str.fullmatch(_SUMMARY).to_numpy(bool))
+    labels = rows.stripped(sheet, 0)
+    sheet = sheet.keep(~(labels.map(says_total) | labels.map(folded).isin(["mean", "average"])).to_numpy(bool))
     contacts, aware = (np.column_stack([_counts(sheet, at, config, place) for at in own]) for own in columns)
     aware[(contacts == 0) & np.isnan(aware)] = 0  # the question is skipped for those who know nobody
     for row, pair in np.argwhere(aware > contacts):

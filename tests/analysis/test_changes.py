@@ -129,6 +129,14 @@ def test_a_group_that_a_wave_left_out_is_compared_across_it(fitted):
     assert across.iloc[1][["from", "to", "ratio"]].tolist() == direct.iloc[0][["from", "to", "ratio"]].tolist()
 
 
+def test_no_change_is_given_across_waves_that_share_no_region(fitted):
+    frame = two_waves(11).assign(region=lambda own: np.where(own.year == 2020, "north", "south"))
+    between = frame.assign(year=2022, hidden_1=np.nan)
+    found = with_answers_of(fitted, survey_of(pd.concat([frame, between]), wave="year"), by="region").changes
+    assert found.ratio[found.group == "hidden_1"].isna().all()
+    assert found.ratio[found.group == "hidden_2"].notna().all()
+
+
 def test_a_region_that_is_added_is_not_a_change(fitted):
     city = two_waves(12).assign(region="city")
     rural = city[city.year == 2024].assign(region="rural", id=lambda own: own.id + 5000, hidden_1=0)

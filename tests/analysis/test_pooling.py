@@ -110,10 +110,11 @@ def test_a_group_that_nobody_reports_has_upper_limits(fitted):
     assert own.prevalence.isna().all() and (own.prevalence_high > fit.groups.prevalence_high[15]).all()
 
 
-def test_populations_may_come_from_a_table(fitted, tmp_path):
+@pytest.mark.parametrize("total", ["Total", "Grand total", "Total (all areas)", "Insgesamt", "Freedonia"])
+def test_populations_may_come_from_a_table(fitted, tmp_path, total):
     frame, file = in_areas(7, 3, 60)[0], tmp_path / "areas.csv"
     file.write_text(
-        "Census of 2020\n\nArea;Population;Known 14\n0;2 000 000;30000\n1;3000000;\n\n2;5000000;\nTotal;10000000;\n"
+        f"Census of 2020\n\nArea;Population;Known 14\n0;2 000 000;30000\n1;3000000;\n\n2;5000000;\n{total};10000000;\n"
     )
     given = {0: {"population": 2e6, "known_sizes": {"known_14": 30000}}, 1: 3e6, 2: 5e6}
     pd.testing.assert_frame_equal(*(pooled(fitted, frame, domains=own).domains for own in (file, given)))

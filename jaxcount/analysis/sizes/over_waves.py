@@ -61,13 +61,14 @@ class Series:
         return linked
 
     def change_table(self) -> pd.DataFrame:
-        """A group that a wave left out is compared with the last wave that asked about it."""
+        """A group that a wave left out is compared with the last wave that asked about it, if nothing prevents that."""
         asked = np.array([own.nation.ties.tally.enough for own in self._measured])
         tables = [change.table() for change in self._steps]
         for later, table in enumerate(tables, 1):
             pending = asked[later] & ~asked[later - 1]
             for earlier in range(later - 2, -1, -1):
-                if len(rows := np.flatnonzero(pending & asked[earlier])):
+                rows = np.flatnonzero(pending & asked[earlier])
+                if len(rows) and self.waves[earlier].obstacle_to(self.waves[later]) is None:
                     table.loc[rows] = self._change(earlier, later).table().loc[rows]
                     pending &= ~asked[earlier]
         return pd.concat(tables, ignore_index=True)

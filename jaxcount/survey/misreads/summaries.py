@@ -9,15 +9,22 @@ import pandas as pd
 from jaxcount.model.answers import Answers
 from jaxcount.survey.answers import ReadColumn, spread_out
 from jaxcount.survey.sheet import Sheet
+from jaxcount.survey.text import folded
 
 _TOTAL = r"(grand |column |sub[ -]?)?(totals?|totaal|totale|sum|suma|soma|somme|summe|gesamt)"
 _LABEL = (
     rf"({_TOTAL}|mean|average|avg|promedio|moyenne|mittelwert|n|count|valid n|median|media|mode|min|max|m..im(um|o)|sd|"
     rf"std|st\w*\.? ?dev\w*|variance):?|{_TOTAL}\b.{{1,30}}|.{{1,30}} {_TOTAL}"
 )
+_ONLY_A_TOTAL = re.compile(r"\b((sub)?totals?|totaal|totale|(ins)?gesamt)\b|^sum:?$")  # Somme and Soma are places
 _LABEL_COLUMNS = 3
 _MOST_CANDIDATES = 2000
 _LEAST_SUM = 10
+
+
+def says_total(name: object) -> bool:
+    """For a table of places or people, where a row's name is all there is to go by."""
+    return bool(_ONLY_A_TOTAL.search(folded(name)))
 
 
 def _labels(sheet: Sheet, positions: Sequence[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
