@@ -1,3 +1,3 @@
-from jaxcount.cli import main
+from jaxcount.cli import as_process
 
-main()
+as_process()

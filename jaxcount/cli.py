@@ -7,6 +7,7 @@ import shlex
 import sys
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -324,9 +325,6 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    # Importing and tracing make millions of objects that all stay in use; searching them for garbage costs seconds.
-    gc.set_threshold(200_000, 50, 100)
-    atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {_printable(message)}")
@@ -334,3 +332,25 @@ def main() -> None:
     except (InputError, OSError) as error:
         say(_printable(error))
         sys.exit(NOT_WRITTEN if isinstance(error, SaveError) else BAD_INPUT)
+
+
+def as_process() -> None:
+    """`main`, in a process that does nothing else, and so can skip some of Python's housekeeping."""
+    # Imports make a million objects that all stay in use, and tracing many more. To search them for garbage is slow.
+    gc.set_threshold(1_500_000)
+    gc.callbacks.append(lambda *_: gc.set_threshold(200_000, 50, 100))
+    statuses: list[int] = []
+
+    @atexit.register  # before the libraries register theirs, so that it runs after them
+    def leave_without_unloading_modules() -> None:
+        with suppress(OSError, AttributeError):
+            sys.stdout.flush()
+            if statuses:
+                os._exit(statuses[0])
+
+    try:
+        main()
+    except SystemExit as stop:
+        if isinstance(stop.code, int):
+            statuses.append(stop.code)
+        raise

@@ -23,7 +23,9 @@ def stacked(cells: list[Cell]) -> Cell:
     return jax.tree.map(lambda *draws: np.array(draws), *cells)
 
 
-def _in_batches(function: Callable[..., Array], static: tuple[Hashable, ...], *arrays: np.ndarray | Cell) -> np.ndarray:
+def _in_batches(
+    function: Callable[..., Array], static: tuple[Hashable, ...], *arrays: np.ndarray | Cell, quick: bool = False
+) -> np.ndarray:
     """`function(*static, batch number, *batch)` over flat arrays of one length."""
     flat = jax.tree.map(lambda values: np.asarray(values, np.float32), arrays)
     length = len(jax.tree.leaves(flat)[0])
@@ -36,7 +38,7 @@ def _in_batches(function: Callable[..., Array], static: tuple[Hashable, ...], *a
             parts = jax.tree.map(lambda values: np.pad(values, (0, short), "edge"), parts)
         return np.int32(start // _BATCH), *parts
 
-    compiled = program(function, static, *batch(0))
+    compiled = program(function, static, *batch(0), quick_compile=quick)
     return np.concatenate(in_threads(lambda start: np.asarray(compiled(*batch(start))), range(0, length, _BATCH)))[
         :length
     ]
@@ -46,8 +48,10 @@ def _log_prob(family: Family, kind: Kind, _: Array, low: ByCell, high: ByCell, c
     return log_prob(family, low, high, cell.degree, cell.rate, kinds=(kind,), **cell.own)
 
 
-def cell_log_prob(family: Family, low: ByCell | float, high: ByCell | float, cell: Cell) -> np.ndarray:
-    """log P(low ≤ Y ≤ high), with everything broadcast together."""
+def cell_log_prob(
+    family: Family, low: ByCell | float, high: ByCell | float, cell: Cell, quick: bool = False
+) -> np.ndarray:
+    """log P(low ≤ Y ≤ high), with everything broadcast together. `quick` suits a caller with few cells in all."""
     shape = np.broadcast_shapes(*map(np.shape, jax.tree.leaves((low, high, cell))))
     bottom, top, cell = jax.tree.map(lambda values: np.broadcast_to(values, shape).ravel(), (low, high, cell))
     answers, result = Answers(bottom, top), np.zeros(len(bottom), np.float32)
@@ -56,7 +60,7 @@ def cell_log_prob(family: Family, low: ByCell | float, high: ByCell | float, cel
         chosen = np.flatnonzero(among)
         if kind in ("closed", "open"):  # the longest sum in a batch sets the work for all of it
             chosen = chosen[np.argsort((bottom if kind == "open" else top - bottom)[chosen], kind="stable")]
-        result[chosen] = _in_batches(_log_prob, (family, kind), *answers.rows(chosen), cell.at(chosen))
+        result[chosen] = _in_batches(_log_prob, (family, kind), *answers.rows(chosen), cell.at(chosen), quick=quick)
     return result.reshape(shape)
 
 

@@ -4,6 +4,7 @@ One α rests on few answers, so importance sampling over its draws fails. Quadra
 """
 
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -12,60 +13,105 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxcount.model.answers import Answers, Kind
-from jaxcount.model.arrays import Array
+from jaxcount.model.arrays import Array, matmul
 from jaxcount.model.families import Family
-from jaxcount.model.layout import padded, rounded_up
+from jaxcount.model.families.cells import Cell
+from jaxcount.model.layout import padded, rounded_up, with_dtype
 from jaxcount.model.likelihood import log_prob
 from jaxcount.model.predictor import expected_log_degree
+from jaxcount.model.special import materialised, sum_nodes
 from jaxcount.model.values import Draws
 from jaxcount.problem.problem import Problem
 from jaxcount.runtime.devices import in_threads
 from jaxcount.runtime.programs import program
 
 Result = TypeVar("Result")
-_NODES, _ROWS = 21, 256
+_NODES, _ROWS = 21, 128
 _FLOOR = -1e4  # keeps a total finite, so that one answer's term can be taken out again
+_MOSTLY_POISSON = 0.6  # of the answers; a listed one costs about twice as much as one in place
 
 
 class LeftOut(NamedTuple):
-    """Respondents × groups."""
+    """Draws × groups × respondents."""
 
-    log_prob: np.ndarray
-    mean: np.ndarray  # of α, given the other answers
-    sd: np.ndarray
-    coarse: np.ndarray  # one node holds most of the mass, so the quadrature is rough
+    log_prob: Array
+    coarse: Array  # one node holds most of the mass, so the quadrature is rough
+    mean: Array | None = None  # of α, given the other answers
+    sd: Array | None = None
 
 
-def _integrate(
-    family: Family,
-    kinds: tuple[Kind, ...],
-    answers: Answers,
-    listed: tuple[Int[Array, "2 _cells"], ...],
-    nodes: Float[Array, "nodes respondents"],
-    log_weight: Float[Array, "nodes respondents"],
-    rate: Float[Array, "groups respondents"],
-    own: dict[str, Float[Array, "groups 1"]],
-) -> tuple[Array, ...]:
-    """The fields of `LeftOut`, transposed: the longest axis is last.
+class _Block(NamedTuple):
+    """Some respondents. They are the last axis, so that the arithmetic vectorises."""
 
-    The first kind is worked out for the whole block. The others are costly, so each has a list of groups and rows.
-    """
-    alpha = nodes[:, None, :]
-    each = log_prob(family, answers.low, answers.high, jnp.exp(alpha), rate, kinds=kinds[:1], **own)
-    for kind, (group, row) in zip(kinds[1:], listed, strict=True):
-        low, high, cell_rate = (values[group, row] for values in (answers.low, answers.high, rate))
-        of_cell = {name: values[group, 0] for name, values in own.items()}
-        found = log_prob(family, low, high, jnp.exp(nodes[:, row]), cell_rate, kinds=(kind,), **of_cell)
-        each = jnp.asarray(each).at[:, jnp.where(group < 0, len(rate), group), row].set(found, mode="drop")
+    answers: Answers
+    listed: tuple[Int[Array, "2 _cells"], ...]  # groups and rows of the costly answers, by kind
+    grid: Float[Array, "nodes respondents"] | None  # None if α has no spread
+    log_step: Float[Array, "nodes respondents"] | None
+
+
+class _Given(NamedTuple):
+    """What the integral needs of each draw."""
+
+    expected: Float[Array, "*draws respondents"]
+    sigma: Float[Array, "*draws"]
+    log_rate: Float[Array, "*draws #respondents groups"]
+    own: dict[str, Float[Array, "*draws groups 1"]]
+
+
+def _log_probs(
+    family: Family, kinds: tuple[Kind | None, ...], block: _Block, nodes: Array, given: _Given
+) -> Float[Array, "groups nodes respondents"]:
+    """The first kind is worked out for the whole block; None stands for the Poisson-like part alone."""
+    rate, degree = materialised(jnp.exp(given.log_rate.T)), materialised(jnp.exp(nodes))
+    rate = jnp.broadcast_to(rate, block.answers.low.shape)
+    low, high, rates, own = jax.tree.map(lambda values: values[:, None], (*block.answers, rate, given.own))
+    if kinds[0] is None:  # it is linear in α and in the degree, so no node needs a logarithm
+        at_one = materialised(family.poisson_part("exact", low, Cell(jnp.ones_like(rates), rates, own)))
+        each = jnp.where(low == high, at_one + low * nodes - (degree - 1) * rates, 0)
+    else:
+        each = jnp.asarray(log_prob(family, low, high, degree, rates, kinds=(kinds[0],), **own))
     each = jnp.where(each > _FLOOR, each, _FLOOR)
-    whole = log_weight + each.sum(1)
-    rest = whole[:, None, :] - each
-    top = rest.max(0)
-    weight = jnp.exp(rest - top)
-    total = weight.sum(0)
-    mean = (weight * alpha).sum(0) / total
-    sd = jnp.sqrt((weight * (alpha - mean) ** 2).sum(0) / total)
-    return jax.nn.logsumexp(whole, 0) - top - jnp.log(total), mean, sd, (total < 1.3) & (len(nodes) > 1)
+    for kind, (group, row) in zip(kinds[1:], block.listed, strict=True):
+        assert kind is not None
+        low, high, cell_rate = (materialised(values[group, row]) for values in (*block.answers, rate))
+        of_cell = {name: materialised(values[group, 0]) for name, values in given.own.items()}
+        found = log_prob(family, low, high, materialised(degree[:, row]), cell_rate, kinds=(kind,), **of_cell)
+        found = materialised(jnp.where(found > _FLOOR, found, _FLOOR))
+        each = each.at[jnp.where(group < 0, len(rate), group), :, row].set(found.T, mode="drop")
+    return materialised(each)
+
+
+def _left_out(family: Family, kinds: tuple[Kind | None, ...], moments: bool, block: _Block, given: _Given) -> LeftOut:
+    nodes, log_weight = given.expected[None], jnp.zeros_like(given.expected[None])
+    if block.grid is not None and block.log_step is not None:
+        nodes, log_weight = block.grid, block.log_step - 0.5 * ((block.grid - given.expected) / given.sigma) ** 2
+    each = _log_probs(family, kinds, block, nodes, given)
+    summed = matmul(jnp.ones(len(each), each.dtype), each.reshape(len(each), -1)).reshape(nodes.shape)
+    whole = materialised(log_weight + summed)
+    # Written out node by node, since XLA does not vectorise its own reductions on a CPU.
+    rest = [whole[node] - each[:, node] for node in range(len(nodes))]
+    top = materialised(reduce(jnp.maximum, rest))
+    total = materialised(reduce(jnp.add, [jnp.exp(own - top) for own in rest]))
+    found = LeftOut(materialised(jax.nn.logsumexp(whole, 0)) - top - jnp.log(total), (total < 1.3) & (len(nodes) > 1))
+    if not moments:
+        return found
+    weight, alpha = materialised(jnp.exp(whole[:, None] - each.swapaxes(0, 1) - top) / total), nodes[:, None]
+    mean = sum_nodes(weight * alpha)
+    return found._replace(mean=mean, sd=jnp.sqrt(sum_nodes(weight * (alpha - mean) ** 2)))
+
+
+def _integrate(family: Family, kinds: tuple[Kind | None, ...], moments: bool, block: _Block, given: _Given) -> LeftOut:
+    return jax.lax.map(partial(_left_out, family, kinds, moments, block), given)
+
+
+def _sets(family: Family, answers: Answers) -> tuple[Kind | None, list[tuple[Kind, np.ndarray]]]:
+    """The kind that is worked out in place, and the answers that are listed."""
+    (plain, is_plain), *costly = [(kind, own & answers.exact) for kind, own in family.exact_sets(answers.low)]
+    costly += [(kind, answers.of_kind(kind)) for kind in answers.kinds if kind != "exact"]
+    beyond = is_plain & (answers.low >= (family.sparse_threshold or 0))
+    if by_poisson := family.sparse_threshold is not None and beyond.mean() < 1 - _MOSTLY_POISSON:
+        costly.append((plain, beyond))
+    return None if by_poisson else plain, [(kind, own) for kind, own in costly if own.any()]
 
 
 class Integrator:
@@ -77,68 +123,58 @@ class Integrator:
         self.columns = rounded_up(self.answers.low.shape[1], 8, 8)
         self.centre = draws.log_degree.mean(0)
         self.spread = draws.log_degree.std(0) + 1e-4
-        self.padded_groups = np.arange(self.columns)[:, None]
-        self.example = self._own_values(draws.at(0))
         self.reach = 6 * draws.sigma_degree.mean()
-        (plain, _), *costly = self.spec.family.exact_sets(self.answers.low)
-        costly = [(kind, own & self.answers.exact) for kind, own in costly]
-        costly += [(kind, self.answers.of_kind(kind)) for kind in self.answers.kinds if kind != "exact"]
-        self.costly = [own for _, own in costly if own.any()]
-        self.kinds = (plain, *(kind for kind, own in costly if own.any()))
-        self.lengths = [rounded_up(max(int(own[rows].sum()) for rows in self.blocks()), 1, 16) for own in self.costly]
+        self.blocks = [slice(start, start + _ROWS) for start in range(0, len(self.x), _ROWS)]
+        plain, costly = _sets(self.spec.family, self.answers)
+        self.kinds, self.costly = (plain, *(kind for kind, _ in costly)), [own for _, own in costly]
+        self.lengths = [rounded_up(max(int(own[rows].sum()) for rows in self.blocks), 2, 16) for own in self.costly]
 
-    def _listed(self, rows: slice) -> tuple[np.ndarray, ...]:
-        """Padded with −1."""
-        places = [np.array(np.nonzero(own[rows].T), np.int32) for own in self.costly]
-        return tuple(padded(own + 1, 2, length) - 1 for own, length in zip(places, self.lengths, strict=True))
+    def map(
+        self, work: Callable[[slice, Callable[[Draws], LeftOut]], Result], moments: bool = False, quick: bool = False
+    ) -> list[Result]:
+        """`work(rows, integrate)` for each block of respondents, over the cores.
 
-    def _own_values(self, draw: Draws) -> dict[str, np.ndarray]:
-        """As columns. A group that is padding takes the last one's."""
-        own = self.spec.family.own_values(draw)
-        return {name: np.asarray(own[name], np.float32).take(self.padded_groups, mode="clip") for name in own}
+        `integrate` takes a batch of draws, and compiles once for each length of batch.
+        """
 
-    def blocks(self) -> list[slice]:
-        return [slice(start, start + _ROWS) for start in range(0, len(self.x), _ROWS)]
+        def of_block(rows: slice) -> Result:
+            block, (n, k) = jax.device_put(self._block(rows)), self.answers.low[rows].shape
 
-    def map(self, work: Callable[[slice, Callable[[Draws], LeftOut]], Result]) -> list[Result]:
-        """`work(rows, integrate)` for each block of respondents, over the cores; `integrate` takes one draw."""
-        count = _NODES if self.spec.degrees.vary else 1
-        cells, nodes = np.zeros((self.columns, _ROWS), np.float32), np.zeros((count, _ROWS), np.float32)
-        example = Answers(cells, cells), self._listed(slice(0)), nodes, nodes, cells, self.example
-        compiled = program(_integrate, (self.spec.family, self.kinds), *example)
-        return in_threads(lambda rows: work(rows, self._for_block(compiled, rows)), self.blocks())
+            def integrate(draws: Draws) -> LeftOut:
+                given = self._given(rows, draws)
+                found = program(_integrate, (self.spec.family, self.kinds, moments), block, given, quick_compile=quick)(
+                    block, given
+                )
+                return jax.tree.map(lambda part: np.asarray(part)[:, :k, :n], found)
 
-    def _for_block(self, compiled: Callable[..., tuple[Array, ...]], rows: slice) -> Callable[[Draws], LeftOut]:
+            return work(rows, integrate)
+
+        return in_threads(of_block, self.blocks)
+
+    def _block(self, rows: slice) -> _Block:
         low, high = self.answers.rows(rows)
-        (n, k), x = low.shape, self.x[rows]
-
-        def fill(values: np.ndarray, first: int) -> np.ndarray:
-            return padded(np.asarray(values, np.float32), first, _ROWS)
-
-        absent = 1 - fill(np.ones((k, n)), self.columns)
-        answers = Answers(
-            fill(low.T, self.columns), np.where(absent, np.inf, fill(high.T, self.columns)).astype(np.float32)
-        )
+        real = padded(np.ones(low.T.shape, bool), self.columns, _ROWS)
+        answers = Answers(padded(low.T, *real.shape), np.where(real, padded(high.T, *real.shape), np.inf))
+        places = [np.array(np.nonzero(own[rows].T)) for own in self.costly]
+        listed = tuple(padded(own + 1, 2, length) - 1 for own, length in zip(places, self.lengths, strict=True))
+        if not self.spec.degrees.vary:
+            return with_dtype(_Block(answers, listed, None, None), np.float32)
         width = 2.5 * self.spread[rows]
-        extent = np.arcsinh(np.clip(self.reach / width, 2.4, 9))
-        steps = np.linspace(-1, 1, _NODES)[:, None] * extent
+        steps = np.linspace(-1, 1, _NODES)[:, None] * np.arcsinh(np.clip(self.reach / width, 2.4, 9))
         grid, log_step = self.centre[rows] + width * np.sinh(steps), np.log(np.cosh(steps))
+        return with_dtype(
+            _Block(answers, listed, *(padded(own, _NODES, _ROWS) for own in (grid, log_step))), np.float32
+        )
 
-        spec, predictor, listed = self.spec, self.spec.predictor, self._listed(rows)
-
-        def integrate(draw: Draws) -> LeftOut:
-            expected = np.asarray(expected_log_degree(draw, x))
-            nodes, log_weight = expected[None, :], np.zeros((1, n))
-            if self.spec.degrees.vary:
-                nodes, log_weight = grid, log_step - 0.5 * ((grid - expected) / draw.sigma_degree) ** 2
-            rate = np.exp(predictor.log_rate(draw if spec.factors is None else spec.among(draw, rows), x)).T
-            inputs = (
-                fill(nodes, len(nodes)),
-                fill(log_weight, len(nodes)),
-                fill(np.broadcast_to(rate, (k, n)), self.columns) + absent / 1000,
-            )
-            return LeftOut(
-                *(np.asarray(part)[:k, :n].T for part in compiled(answers, listed, *inputs, self._own_values(draw)))
-            )
-
-        return integrate
+    def _given(self, rows: slice, draws: Draws) -> _Given:
+        """A group or a respondent that is padding is like the last one."""
+        x, groups = self.x[rows], np.arange(self.columns)
+        expected = np.asarray(expected_log_degree(draws, x)).take(np.arange(_ROWS), 1, mode="clip")
+        log_rate = np.asarray(self.spec.predictor.log_rate(self.spec.among(draws, rows), x))
+        if self.x.shape[1] or self.spec.factors is not None:
+            log_rate = log_rate.take(np.arange(_ROWS), 1, mode="clip")
+        own = {
+            name: np.reshape(values, (len(expected), -1)).take(groups[:, None], 1, mode="clip")
+            for name, values in self.spec.family.own_values(draws).items()
+        }
+        return with_dtype(_Given(expected, draws.sigma_degree, log_rate.take(groups, 2, mode="clip"), own), np.float32)

@@ -34,7 +34,7 @@ def source_digests(package: Path) -> tuple[str, str]:
         source, in_kernel = path.read_bytes(), path.relative_to(package).parts[0] in _KERNEL_FOLDERS
         if in_kernel:
             kernel.update(source)
-        if in_kernel or re.search(rb"(import|from) jax\b|runtime\.programs", source):
+        if in_kernel or re.search(rb" jax\b", source) or b"runtime.programs" in source:
             traced.update(source)
     return kernel.hexdigest(), traced.hexdigest()
 

@@ -29,6 +29,8 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_backend_optimization_level": 1,  # higher levels take a quarter longer, and run no faster
 }
 _QUICK_COMPILE: dict[str, Any] = {"xla_backend_optimization_level": 0}
+if jax.__version_info__ < (0, 11):  # XLA's older emitters take a quarter of the time, and later versions lack them
+    _QUICK_COMPILE["xla_cpu_use_fusion_emitters"] = False
 _MOST_PROGRAMS = 200
 _programs: dict[Hashable, Callable[..., Any]] = {}
 _locks: dict[Hashable, threading.Lock] = defaultdict(threading.Lock)  # fits side by side compile a shared program once
@@ -43,7 +45,7 @@ def program(
 ) -> Callable[..., Result]:
     """`function(*static, *arguments)`, compiled for arguments like the example.
 
-    With `quick_compile` it compiles in two thirds of the time and runs five times slower, which suits a small job.
+    With `quick_compile` it compiles sooner and runs five to ten times slower, which suits a small job.
     """
     require_live_jax()
     with own_settings():

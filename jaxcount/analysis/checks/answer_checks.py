@@ -22,6 +22,7 @@ _SURPRISING = 0.02  # a two-sided p-value under which an answer counts against i
 _MOST_SURPRISE = 5.0  # one wild answer must not condemn a row
 _FALSE_DISCOVERIES, _FALSE_ALARMS = 0.05, 0.05
 _LONGEST_SEARCH = 2**13
+_FEW_PROBABILITIES = 100_000  # these take less time to work out than to compile well
 
 
 class Cells(NamedTuple):
@@ -51,26 +52,22 @@ class AnswerChecker:
         """The answers whose predictive probability is under this."""
 
         def work(rows: slice, integrate: Callable[[Draws], LeftOut]) -> Cells:
-            found = integrate(self.typical)
-            row, group = np.nonzero((found.log_prob < np.log(under)) & self.answers.rows(rows).answered)
-            return Cells(
-                row + rows.start,
-                group,
-                np.exp(found.log_prob[row, group]),
-                found.mean[row, group],
-                found.sd[row, group],
-            )
+            log_prob, _, mean, sd = (np.asarray(part)[0].T for part in integrate(self.typical.at(np.newaxis)))
+            at = np.nonzero((log_prob < np.log(under)) & self.answers.rows(rows).answered)
+            return Cells(at[0] + rows.start, at[1], np.exp(log_prob[at]), mean[at], sd[at])
 
-        return Cells(*map(np.concatenate, zip(*self.integrator.map(work), strict=True)))
+        quick = self.answers.low.size * self.problem.family.work < _FEW_PROBABILITIES
+        return Cells(*map(np.concatenate, zip(*self.integrator.map(work, moments=True, quick=quick), strict=True)))
 
     def _mass(self, cells: Cells, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """The predictive probabilities of ranges: cells × ranges."""
+        quick = low.size * len(_NODES) * self.problem.family.work < _FEW_PROBABILITIES
         parts = [np.zeros((0, low.shape[1]))]
         for part in batches(len(low), low.shape[1] * len(_NODES)):
             own = cells.at(part)
             degree = np.exp(own.mean[:, None] + own.sd[:, None] * _NODES)[:, None, :]
             inputs = self.rates.at((own.row[:, None, None], own.group[:, None, None])).replace(degree=degree)
-            log_prob = cell_log_prob(self.problem.family, low[part, :, None], high[part, :, None], inputs)
+            log_prob = cell_log_prob(self.problem.family, low[part, :, None], high[part, :, None], inputs, quick)
             parts.append(np.nan_to_num(np.exp(log_prob, dtype=float)) @ (_WEIGHTS / _WEIGHTS.sum()))
         return np.concatenate(parts)
 

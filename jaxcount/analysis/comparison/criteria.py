@@ -1,4 +1,4 @@
-"""How well a model predicts: DIC and leave-one-out over cells. Neither holds a draws × cells array."""
+"""How well a model predicts: DIC and leave-one-out over cells. Neither holds draws of the whole table."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -21,7 +21,8 @@ from jaxcount.runtime.devices import in_threads, on_device
 from jaxcount.runtime.programs import program
 
 _CELL_DRAWS = 15_000_000  # leave-one-out takes about this many cells × draws
-_BATCH_MEANS = 20
+_BATCH, _BATCH_MEANS = 40, 20
+_DEGREES_IN_A_BATCH = 250_000
 _FEWEST_EFFECTIVE, _UNRELIABLE_SHARE = 0.1, 0.01
 
 
@@ -52,7 +53,7 @@ def deviances(problem: Problem, draws: Draws) -> np.ndarray:
     """−2 × the log-likelihood of each draw, constants included."""
     model = with_capacity(problem.model(round_shapes=True))
     shape, count = model.shape((RESPONDENT, GROUP)), len(draws.level)
-    batch = 20 if shape[0] < 50_000 else 2
+    batch = int(np.clip(_DEGREES_IN_A_BATCH // shape[0], 2, 250))
     model = on_device(model)
 
     def points(start: int) -> Point:
@@ -84,19 +85,17 @@ def leave_one_out(problem: Problem, draws: Draws) -> tuple[np.ndarray, np.ndarra
 
     With α integrated out, the importance weights concern only group parameters, which rest on many answers.
     """
-    each = [draws.at(index) for index in range(len(draws.level))]
-    count = len(each)
+    count = len(draws.level)
+    each = [batch_of(draws.without("log_degree"), start, _BATCH) for start in range(0, count, _BATCH)]
 
     def work(rows: slice, integrate: Callable[[Draws], LeftOut]) -> tuple[np.ndarray, np.ndarray]:
-        weights = squares = np.array(-np.inf)
-        coarse = np.array(0)
-        for draw in each:
-            found = integrate(draw)
-            weights, squares = np.logaddexp(weights, -found.log_prob), np.logaddexp(squares, -2 * found.log_prob)
-            coarse = coarse + found.coarse
-        return np.log(count) - weights, (np.exp(2 * weights - squares) < _FEWEST_EFFECTIVE * count) | (
-            coarse > count / 2
-        )
+        found = list(map(integrate, each))
+        log_weight = -np.concatenate([own.log_prob for own in found])[:count]
+        top = log_weight.max(0)
+        weight = np.exp(log_weight - top)
+        total, coarse = weight.sum(0), np.concatenate([own.coarse for own in found])[:count].sum(0)
+        uneven = total**2 / (weight**2).sum(0) < _FEWEST_EFFECTIVE * count
+        return (np.log(count / total) - top).T, (uneven | (coarse > count / 2)).T
 
     pointwise, unreliable = (np.concatenate(part) for part in zip(*Integrator(problem, draws).map(work), strict=True))
     answered = problem.survey.answers.answered

@@ -15,7 +15,7 @@ from jaxcount.runtime.programs import call
 
 MOST_RHAT, LEAST_ESS = 1.01, 400
 _FEW_LAGS = 24
-_CPU_BATCH, _GPU_BATCH = 250_000, 40_000_000  # draws at a time: within a core's cache, and within a card's memory
+_CPU_BATCH, _GPU_BATCH = 125_000, 40_000_000  # draws at a time: within a core's cache, and within a card's memory
 
 
 class Summary(NamedTuple):

@@ -24,7 +24,6 @@ _LARGE = 1_000_000  # characters; in such a file it pays to parse the answers as
 
 def read_delimited(path: Path, options: FileConfig, expected: set[str]) -> Sheet:
     import chardet
-    import clevercsv
 
     raw = path.read_bytes()
     lines = raw.count(b"\n")
@@ -39,8 +38,7 @@ def read_delimited(path: Path, options: FileConfig, expected: set[str]) -> Sheet
         # The header alone: decimal commas and titles would mislead.
         keys = [name_key(line) for line in head]
         header = max(range(len(head)), key=lambda i: (sum(key in keys[i] for key in expected), len(head[i]), -i))
-        dialect = clevercsv.Sniffer().sniff(head[header][:2000], delimiters=[",", ";", "\t", "|"])
-        separator = (dialect and dialect.delimiter) or ","
+        separator = _separator_of(head[header][:2000])
     rows = list(itertools.islice(csv.reader(head, delimiter=separator, skipinitialspace=True), HEAD_ROWS))
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     first = header_row(rows, expected, str(path))
@@ -54,6 +52,16 @@ def read_delimited(path: Path, options: FileConfig, expected: set[str]) -> Sheet
     ]
     cells = _split_fields(body, separator, kinds, first + 2, str(path), options)
     return Sheet(str(path), names, cells, {}, False if separator == "," else None, typed=False)
+
+
+def _separator_of(header: str) -> str:
+    candidates = [sign for sign in ",;\t|" if sign in header]
+    if candidates in ([], [","]):  # the usual case, in which the sniffer's slow import could change nothing
+        return ","
+    import clevercsv
+
+    dialect = clevercsv.Sniffer().sniff(header, delimiters=candidates)
+    return (dialect and dialect.delimiter) or ","
 
 
 def _kind(sample: list[str], wanted: bool) -> str:
