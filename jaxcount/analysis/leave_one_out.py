@@ -76,8 +76,8 @@ def _log_probs(
         low, high, cell_rate = (materialised(values[group, row]) for values in (*block.answers, rate))
         of_cell = {name: materialised(values[group, 0]) for name, values in given.own.items()}
         found = log_prob(family, low, high, materialised(degree[:, row]), cell_rate, kinds=(kind,), **of_cell)
-        found = materialised(jnp.where(found > _FLOOR, found, _FLOOR))
-        each = each.at[jnp.where(group < 0, len(rate), group), :, row].set(found.T, mode="drop")
+        floored = materialised(jnp.where(found > _FLOOR, found, _FLOOR))
+        each = each.at[jnp.where(group < 0, len(rate), group), :, row].set(floored.T, mode="drop")
     return materialised(each)
 
 
@@ -173,7 +173,7 @@ class Integrator:
         log_rate = np.asarray(self.spec.predictor.log_rate(self.spec.among(draws, rows), x))
         if self.x.shape[1] or self.spec.factors is not None:
             log_rate = log_rate.take(np.arange(_ROWS), 1, mode="clip")
-        own = {
+        own: dict[str, Array] = {
             name: np.reshape(values, (len(expected), -1)).take(groups[:, None], 1, mode="clip")
             for name, values in self.spec.family.own_values(draws).items()
         }

@@ -27,8 +27,11 @@ class DispersionTransform(Transform):
         softplus = jnp.maximum(bent, 0) + jnp.log1p(jnp.exp(-jnp.abs(bent)))
         log_derivative = (1 + below**2 / hypotenuse) * jnp.exp(bent - softplus) / softplus
         linear = self.boundary_width(data.table.answered, data.table.positive) * softplus
-        # Bending upwards shortens the long right tail of a group with few positive answers.
-        return linear * (1 + 1.25 * linear), log_derivative * (1 + 2.5 * linear) / (1 + 1.25 * linear)
+        # Bending upwards shortens the long right tail of a group with few positive answers. The bend begins late,
+        # since near zero it would lengthen the left tail.
+        gentle, steep = 0.75 * linear, 1.35 * linear**3
+        bend = 1 + gentle + steep
+        return linear * bend, log_derivative * (1 + 2 * gentle + 4 * steep) / bend
 
     def value(self, data: ModelData, coordinate: Floats) -> Floats:
         return self.value_and_log_derivative(data, coordinate)[0]

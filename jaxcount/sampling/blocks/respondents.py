@@ -21,7 +21,6 @@ from jaxcount.model.values import Parameters
 from jaxcount.sampling.blocks.base import Curvature, UnitBlock
 from jaxcount.sampling.columns import INTERCEPT, Columns, Matrix
 from jaxcount.sampling.metropolis import (
-    LONGEST_DRIFT,
     Langevin,
     Noise,
     Proposal,
@@ -32,7 +31,7 @@ from jaxcount.sampling.metropolis import (
 from jaxcount.sampling.state import State, state_at
 
 Whitened = Float[Array, "width respondents"]  # the long axis is last, so that the arithmetic vectorises
-_WIDENING = 1.27  # keeps single respondents from sticking in a long tail
+_DRIFT, _WIDENING = 1.3, 1.35  # wide noise keeps single respondents from sticking in a long tail
 
 
 class RespondentTuning(NamedTuple):
@@ -52,7 +51,7 @@ class RespondentInfo(NamedTuple):
 class Respondents(UnitBlock[None, RespondentTuning, RespondentInfo]):
     """Each has a vector: α, and whatever the terms declare by respondent, on a scale where its prior is about 1."""
 
-    rule: StepRule = Langevin(LONGEST_DRIFT)
+    rule: StepRule = Langevin(_DRIFT)
     name = "respondents"
     axis = RESPONDENT
 
