@@ -17,6 +17,8 @@ _TERMS_PER_RESCALE = 4
 
 def materialised(values: Array) -> jax.Array:
     """Work these out once. XLA would copy their arithmetic into every use, even into a lookup made for each cell."""
+    if np.shape(values)[-1:] == (1,):  # a loop over a single column does not vectorise
+        return materialised(jnp.squeeze(values, -1))[..., None]
     return jax.lax.optimization_barrier(values)
 
 

@@ -33,7 +33,9 @@ class Tiles(NamedTuple):
     segment: Int[Array, "pages 1 tiles"]
 
     def take_respondents(self, values: Shaped[Array, "respondents"]) -> Array:
-        return _take(values, self.respondent)
+        if values.dtype == bool:  # a choice by gathered bytes does not vectorise
+            return materialised(self.take_respondents(values.astype(jnp.float32))) > 0
+        return _take(materialised(values), self.respondent)
 
     def sum_segments(self, values: Array, size: int) -> Array:
         return _add_up(values.sum(1), self.segment, size)

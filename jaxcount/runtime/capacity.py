@@ -44,5 +44,5 @@ def _shared_lengths(shape: Hashable, needs: list[int]) -> list[int]:
             if all(map(int.__le__, needs, pages)) and sum(pages) <= _MOST_MARGIN * sum(needs) + _SPARE_PAGES:
                 return pages
         margin = _LATER_MARGIN if earlier else _FIRST_MARGIN
-        earlier.append([rounded_up(math.ceil(margin * need), 4, 1) for need in needs])
+        earlier.append([rounded_up(math.ceil(margin * need), 16, 1) for need in needs])
         return earlier[-1]

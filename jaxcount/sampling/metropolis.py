@@ -55,7 +55,8 @@ def draw_noise(key: Key, shapes: dict[str, NoiseShape], dtype: np.dtype) -> dict
     [normals], [uniforms] = NoiseShape.joined(shapes.values())
     # Symmetric about zero, and never at either end.
     centred = 2 * uniform(key, (normals + uniforms,), dtype) - 1 + jnp.finfo(dtype).eps
-    whole = Noise(math.sqrt(2) * jax.lax.erf_inv(centred[:normals]), jnp.log(0.5 + 0.5 * centred[normals:]))
+    normal = materialised(math.sqrt(2) * jax.lax.erf_inv(centred[:normals]))
+    whole = Noise(normal, jnp.log(0.5 + 0.5 * centred[normals:]))
     return dict(zip(shapes, whole.split(shapes.values()), strict=True))
 
 

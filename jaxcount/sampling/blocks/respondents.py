@@ -111,8 +111,9 @@ def move_respondents(
     normal = noise.normal.reshape(columns.width, -1)
     step = materialised(proposal.step(whiten(gradient), normal))
     offset = unwhiten(step)
-    tried = state_at(model, _parameters_at(model, columns, position + offset, old))
-    new_inputs, new_prior, new_gradient, new_by_cell = _evaluate(model, columns, position + offset, tried)
+    new_position = materialised(position + offset)
+    tried = state_at(model, _parameters_at(model, columns, new_position, old))
+    new_inputs, new_prior, new_gradient, new_by_cell = _evaluate(model, columns, new_position, tried)
 
     log_ratio = likelihood.change_by_respondent(table, inputs, new_inputs, state.cells, tried.cells, columns.width > 1)
     log_ratio += new_prior - prior
