@@ -8,18 +8,22 @@ how to install the peers.
 """
 
 import argparse
+import compileall
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+import jaxcount
 from jaxcount.analysis.posterior.diagnostics import summarise
 from jaxcount.config.loading import load_config
 from jaxcount.model.renormalise import log_sum_exp
@@ -30,6 +34,7 @@ from jaxcount.workflows.sources import survey_for
 
 PEERS = ("cmdstan", "nutpie", "numpyro", "networkscaleup")
 
+compileall.compile_dir(Path(jaxcount.__file__).parent, quiet=2)  # as pip does, unless the install is editable
 
 # A process starts with its parent's peak memory, so a small one stands between this script and the command.
 METER = """
@@ -139,8 +144,12 @@ def benchmark(config: Path, options: argparse.Namespace) -> pd.DataFrame:
         ]
         rows[f"jaxcount, median of {len(repeats) + 1} seeds"] = middle | {"whole": np.nan, "peak_mb": np.nan}
         if options.report:
-            ours()
-            rows["jaxcount, repeat, with report"] = ours()
+            shutil.rmtree(folder / "cache")
+            rows["jaxcount, cold, with report"] = ours()
+            rows["jaxcount, repeat, with report"] = sorted((ours() for _ in range(3)), key=itemgetter("whole"))[1]
+        if options.study:
+            select = ["select", options.study, "--out", folder / "study"]
+            rows["jaxcount select, cold"] = run_command(select, folder / "study-cache")
         for peer in options.peers:
             if can_fit(peer, problem):
                 rows[peer] = run_peer(peer, problem, options, folder)
@@ -171,7 +180,8 @@ if __name__ == "__main__":
     parser.add_argument("configs", nargs="+", type=Path)
     parser.add_argument("--set", action="append", default=[], metavar="KEY.PATH=VALUE")
     parser.add_argument("--seeds", type=int, default=2, help="further runs of jaxcount")
-    parser.add_argument("--report", action="store_true", help="also time a repeat run with its report")
+    parser.add_argument("--report", action="store_true", help="also time a first and a repeat run with the report")
+    parser.add_argument("--study", type=Path, metavar="CONFIG", help="also time `select` on this")
     peer_options(parser)
     arguments = parser.parse_args()
     for path in arguments.configs:

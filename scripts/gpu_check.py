@@ -54,11 +54,18 @@ with tempfile.TemporaryDirectory() as name:
     print(shown(pd.DataFrame.from_dict(rows, orient="index")), flush=True)
     if "auto" in parts:
         jobs = {family: (options.real, f"model.family={family}") for family in ("negative_binomial", "lognormal")}
+        covariates = "[sex, age_group, region]"
+        jobs["300 ψ's"] = options.real, f"model.degree_covariates={covariates}", f"model.group_covariates={covariates}"
         jobs["100,000 × 50"] = (simulated(folder, "survey", respondents=100_000, groups=50, **SPARSE),)
         for (job, (config, *settings)), device in product(jobs.items(), ("cpu", "gpu", "auto")):
             settings += ["output.report=false", f"sampler.device={device}"]
             first, again = (run_fit(config, settings, folder / "run", folder / f"cache-{device}") for _ in range(2))
             print(f"{job}, {device}: {first['whole']:.1f} s, then {again['whole']:.1f}, on {again['record']['device']}")
+        # The CPU would take tens of minutes.
+        run = run_fit(
+            options.real, ["model.family=correlated", "output.report=false"], folder / "run", folder / "cache"
+        )
+        print(f"correlated, auto: {run['whole']:.1f} s, on {run['record']['device']}")
     if "many" in parts:
         surveys = [jc.simulate(respondents=300, groups=20, seed=seed).survey for seed in range(1000)]
         for device in ("auto", "gpu"):

@@ -27,6 +27,17 @@ from jaxcount.workflows.sources import survey_for
 SPARSE, DENSE = {"prevalence": [0.0001, 0.004]}, {"prevalence": [0.01, 0.2]}
 SIZES = [(100, 10), (1000, 30), (10_000, 50), (100_000, 50), (1_000_000, 50)]
 ANSWERS = {"exact": {}, "missing": {"missing": 0.3}, "ranged": {"ranges": [2, 6, 11]}, "top-coded": {"ranges": [10]}}
+FEATURES: dict[str, dict[str, Any]] = {
+    "plain": {},
+    "covariates": {"covariates": 2},
+    "zero inflation": {"zero_inflation": True},
+    "heaping": {"heaping": True},
+    "mixing": {"mixing": True},
+    "factors": {"factors": 2},
+    "waves": {"waves": 2},
+    "areas": {"areas": 20},
+    "members": {"members": 300, "hidden": 1},
+}
 STAGES = ["import", "read", "compile", "warmup", "sampling", "diagnostics", "summaries", "write"]
 
 
@@ -94,6 +105,13 @@ def families(folder: Path, options: argparse.Namespace) -> Iterator[tuple[str, d
             )
 
 
+def features(folder: Path, options: argparse.Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
+    for name, settings in FEATURES.items():
+        config = simulated(folder, "survey", respondents=500, groups=16, **settings)
+        first = stages(config, folder)["whole"]
+        yield name, {"first": first} | stages(config, folder)
+
+
 def commands(folder: Path, options: argparse.Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
     config, run = simulated(folder, "survey", respondents=1000, groups=24, covariates=2), folder / "run"
     for arguments in (
@@ -105,6 +123,7 @@ def commands(folder: Path, options: argparse.Namespace) -> Iterator[tuple[str, d
         ["report", run],
         ["rescale", run, "--out", folder / "rescaled"],
         ["compare", run, "--out", folder / "compared"],
+        ["plan", run, "--margin", "0.2", "--out", folder / "plan"],
         ["select", config, "--out", folder / "study"],
         ["experiment", config, "--set=grid={sampler.seed: [1, 2, 3]}", "--out", folder / "grid"],
     ):
@@ -150,7 +169,7 @@ def peers(folder: Path, options: argparse.Namespace) -> Iterator[tuple[str, dict
             yield f"{config.stem if config in options.real else '300 × 20, dense'}: {name}", row.to_dict()
 
 
-PARTS = {part.__name__: part for part in (sizes, real, families, commands, many, peers)}
+PARTS = {part.__name__: part for part in (sizes, real, families, features, commands, many, peers)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -159,7 +178,7 @@ if __name__ == "__main__":
     parser.add_argument("--smallest", type=int, default=100)
     parser.add_argument("--largest", type=int, default=1_000_000)
     parser.add_argument("--largest-dense", type=int, default=100_000)
-    parser.set_defaults(set=[], seeds=2, report=False)
+    parser.set_defaults(set=[], seeds=2, report=False, study=None)
     peer_options(parser)
     chosen = parser.parse_args()
     for part in chosen.parts or PARTS:

@@ -23,8 +23,7 @@ from jaxcount.sampling.recording import ChunkSettings, named_snapshots, snapshot
 from jaxcount.sampling.samplers import Sampler
 
 _TRACKED, _ALWAYS_WHOLE, _FEWEST_SNAPSHOTS = 2000, 5000, 10
-# How much longer a run gets between looks at convergence. Under factors a look costs little beside the sweeps.
-_GROWTH, _FACTOR_GROWTH = (1.5, 4.0), (1.2, 1.25)
+_GROWTH, _SLOW_GROWTH = (1.5, 4.0), (1.2, 1.25)  # how much longer a run gets between looks at convergence
 _SCORE_SNAPSHOTS = 400  # in all; the checks use no more
 # R-hat under 1.01 on thousands of degrees takes about this many draws in all. Further chains shorten none.
 USUAL_DRAWS, _MOST_CHAINS_SHARING = 4000, 8
@@ -38,6 +37,16 @@ class Samples(NamedTuple):
     warmup: int
     sweeps: int  # after warm-up, per chain
     counts: dict[str, np.ndarray]
+
+
+class Looks(NamedTuple):
+    """When convergence is judged."""
+
+    first: int = USUAL_DRAWS  # draws in all
+    often: bool = False  # if a look costs little beside the sweeps, as it always does under factors
+
+
+USUAL_LOOKS = Looks()
 
 
 class Visit(NamedTuple):
@@ -70,7 +79,9 @@ def make_sampler(
         kind, length = GibbsSampler, max(math.ceil(between_snapshots), shortest) if placement.on_gpu else shortest
     else:  # a chunk takes about a second at most, so that the bar moves and Ctrl-C is heard
         slow = n * chains > 100_000 or (model.family.work > 1 and n > 500)
-        kind, length = GibbsSampler, 25 if slow else 125
+        cells = model.family.work * sum(own.low.size for own in model.table.cells)
+        tiny = n <= 500 and cells <= 5000 and not model.spec.has_cell_effects  # a call would cost as much as 50 sweeps
+        kind, length = GibbsSampler, 25 if slow else 500 if tiny else 125
     settings = ChunkSettings(length, streaming, placement.split is not None)
     return kind(model, answers, config, placement, settings, tracked, watch, start)
 
@@ -99,12 +110,12 @@ def sample(
     draws_needed: Callable[[Samples, bool], float],
     show: Show,
     checkpoint: Checkpoint | None = None,
-    first_draws: int = USUAL_DRAWS,
+    looks: Looks = USUAL_LOOKS,
     visit: Visit | None = None,
 ) -> Samples:
     """Run to the configured length, or until `draws_needed`, a ratio to those so far, is at most 1.
 
-    `draws_needed` is also told whether the run ends here in any case. It is first asked after `first_draws` in all.
+    `draws_needed` is also told whether the run ends here in any case.
     """
     config, watch, chains = sampler.config, sampler.watch, sampler.placement.chains
     cap = config.draws or config.max_sweeps or sampler.most_sweeps()
@@ -113,7 +124,7 @@ def sample(
         between_looks = min(between_looks, visit.sweeps)
     show("Compiling", 0, 0)
     with watch.stage("warmup"):
-        history = History(sampler.begin(), goal=min(config.draws or _first_goal(chains, first_draws), cap))
+        history = History(sampler.begin(), goal=min(config.draws or _first_goal(chains, looks.first), cap))
     if checkpoint is not None:
         history = checkpoint.load(history)
 
@@ -154,7 +165,7 @@ def sample(
                         with watch.stage("checkpoints"):
                             checkpoint.finish(history)
                     return samples
-                least, most = _FACTOR_GROWTH if sampler.model.spec.factors else _GROWTH
+                least, most = _SLOW_GROWTH if looks.often or sampler.model.spec.factors else _GROWTH
                 goal = 125 * math.ceil(done * min(max(1.2 * short, least), most) / 125)
                 history = history._replace(goal=min(goal, cap))
             if checkpoint is not None:

@@ -21,7 +21,7 @@ from jaxcount.runtime.devices import Placement
 from jaxcount.sampling.batch import likeness, sample_together
 from jaxcount.sampling.checkpoint import Checkpoint
 from jaxcount.sampling.gibbs_sampler import GibbsSampler
-from jaxcount.sampling.loop import USUAL_DRAWS, Samples, Visit, make_sampler, sample
+from jaxcount.sampling.loop import USUAL_LOOKS, Looks, Samples, Visit, make_sampler, sample
 
 _HEAP_LAYERS = 10  # copies of the table, one for each true count that can give an answer
 
@@ -101,7 +101,7 @@ def run_chains(
     checkpoint: Checkpoint | None = None,
     *,
     start: Draws | None = None,
-    first_draws: int = USUAL_DRAWS,
+    looks: Looks = USUAL_LOOKS,
     assess: Callable[[Samples], Assessment] | None = None,
     visit: Visit | None = None,
     scale: Scale | None = None,
@@ -116,7 +116,7 @@ def run_chains(
     with placement.active():
         with watch.stage("prepare"):
             sampler = make_sampler(model, problem.survey.answers, problem.config.sampler, placement, watch, start)
-        samples = sample(sampler, judge, show, checkpoint, first_draws, visit)
+        samples = sample(sampler, judge, show, checkpoint, looks, visit)
     return Run(problem, samples, judge.latest, placement.describe(), watch.read())
 
 

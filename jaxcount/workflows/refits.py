@@ -21,7 +21,7 @@ from jaxcount.model.families.cells import Cell
 from jaxcount.model.values import Draws, Parameters
 from jaxcount.problem.problem import Problem
 from jaxcount.problem.scale import Scale
-from jaxcount.sampling.loop import Samples, Visit
+from jaxcount.sampling.loop import Looks, Samples, Visit
 from jaxcount.workflows.chains import Origin, Run, run_chains
 from jaxcount.workflows.jobs import Job, run_jobs
 
@@ -53,7 +53,7 @@ def _refit(
         problem.with_sampler(**settings),
         show,
         start=_start_for(problem, origin),
-        first_draws=first_draws,
+        looks=Looks(first_draws, often=True),
         assess=assess,
         visit=visit,
         scale=scale,
@@ -130,10 +130,15 @@ def refit_fold(training: Problem, whole: Problem, cells: np.ndarray, origin: Ori
     return FoldRun(**vars(run), predictive=predictive)
 
 
-def assign_folds(answered: np.ndarray, folds: int, seed: int) -> np.ndarray:
-    """A fold for each answer, −1 elsewhere. Each respondent's answers are dealt evenly over the folds."""
+def assign_folds(answered: np.ndarray, folds: int, seed: int, one_order: bool = False) -> np.ndarray:
+    """A fold for each answer, −1 elsewhere. Each respondent's answers are dealt evenly over the folds.
+
+    Dealt in `one_order`, each from a fold of their own, they leave few patterns of gaps, and a sweep takes a third of
+    the time. Some groups are then always left out together, which would be unfair to a model that links groups.
+    """
     generator = np.random.default_rng([seed, 3])
-    turn = np.argsort(np.argsort(generator.random(answered.shape, np.float32) + ~answered, axis=1), axis=1)
+    shuffle = generator.random(answered.shape[1] if one_order else answered.shape, np.float32)
+    turn = np.argsort(np.argsort(shuffle + ~answered, axis=1), axis=1)
     return np.where(answered, (turn + generator.integers(folds, size=(len(answered), 1))) % folds, -1)
 
 
@@ -141,13 +146,17 @@ Refit = Callable[[Problem, Origin], FoldRun]
 
 
 def cross_validate(
-    problem: Problem, folds: int, show: Show, models: Callable[[Problem, Refit], Sequence[Sequence[FoldRun]]]
+    problem: Problem,
+    folds: int,
+    show: Show,
+    models: Callable[[Problem, Refit], Sequence[Sequence[FoldRun]]],
+    one_order: bool = False,
 ) -> list[FoldScores]:
     """K-fold scores of each model.
 
     `models(training, refit)` gives for each model the refits that led to it. The last is scored, and all are checked.
     """
-    fold_of = assign_folds(problem.survey.answers.answered, folds, 0)
+    fold_of = assign_folds(problem.survey.answers.answered, folds, 0, one_order)
     used = np.unique(fold_of[fold_of >= 0])
 
     def score_fold(fold: int, show: Show) -> list[tuple[np.ndarray, bool]]:

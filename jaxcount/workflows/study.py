@@ -190,7 +190,7 @@ def _fold_scores(full: Problem, models: dict[str, Outcome[Run]], show: Show) -> 
         outcomes = _six_models(training, lambda name, problem: refit(problem, origins[name]))
         return [outcome.runs for outcome in outcomes.values()]
 
-    return cross_validate(full, folds, show, in_fold)
+    return cross_validate(full, folds, show, in_fold, one_order=full.spec.independent_cells)
 
 
 def _terms_table(models: dict[str, Outcome[Run]], groups: pd.Index) -> pd.DataFrame:
