@@ -23,9 +23,9 @@ parser.add_argument("--surveys", type=int, default=5)
 arguments = parser.parse_args()
 
 for case in arguments.cases:
-    surveys = [
-        jc.simulate(respondents=500, groups=24, seed=seed, **HARD[case]).survey for seed in range(arguments.surveys)
-    ]
+    # Few sizes are known, since a known group that nobody reports is refused.
+    shape = {"respondents": 500, "groups": 24, "hidden": 21}
+    surveys = [jc.simulate(**shape, seed=seed, **HARD[case]).survey for seed in range(arguments.surveys)]
     rows = []
     for fit in jc.fit_many(surveys):
         each = fit.diagnostics.set_index("quantity").ess_bulk / (fit.config.sampler.chains * fit.facts["sweeps"])

@@ -27,9 +27,10 @@ class DispersionTransform(Transform):
         softplus = jnp.maximum(bent, 0) + jnp.log1p(jnp.exp(-jnp.abs(bent)))
         log_derivative = (1 + below**2 / hypotenuse) * jnp.exp(bent - softplus) / softplus
         linear = self.boundary_width(data.table.answered, data.table.positive) * softplus
-        # Bending upwards shortens the long right tail of a group with few positive answers. The bend begins late,
-        # since near zero it would lengthen the left tail.
-        gentle, steep = 0.75 * linear, 1.35 * linear**3
+        # Bending upwards shortens the long right tail of a rare group. A square suits the prior's own tail. Given
+        # some answers a later and steeper bend does better, but without them it would be a cliff on which chains stick.
+        informed = jnp.clip((data.table.positive - 3) / 8, 0, 1)
+        gentle, steep = (1.25 - 0.5 * informed) * linear, 1.35 * informed * linear**3
         bend = 1 + gentle + steep
         return linear * bend, log_derivative * (1 + 2 * gentle + 4 * steep) / bend
 
