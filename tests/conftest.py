@@ -2,6 +2,7 @@ import os
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 from jaxtyping import install_import_hook
 
@@ -12,8 +13,9 @@ from jaxcount import cli
 # Neither import above loads these, so every function in them has its shapes checked.
 install_import_hook(["jaxcount.model", "jaxcount.sampling"], "tests.shapes.checked")
 
-# The tests' own small programs take longer to optimise than to run. The package sets its own level for each program.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+# The tests' own small programs take longer to optimise than to run. The package sets its own options for each program.
+OLDER_EMITTERS = " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1" + OLDER_EMITTERS)
 
 SHARED = Path(os.environ.get("JAXCOUNT_SHARED", Path(__file__).parents[2] / "shared"))
 

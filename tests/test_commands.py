@@ -30,6 +30,16 @@ def test_help_needs_no_heavy_import():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
+def test_the_process_ends_with_its_output_and_status(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    shown, refused = (
+        subprocess.run([sys.executable, "-m", "jaxcount", *arguments], capture_output=True, text=True)
+        for arguments in (["--version"], ["fit", tmp_path / "absent.yaml"])
+    )
+    assert (shown.returncode, shown.stdout) == (0, f"{jc.__version__}\n")
+    assert refused.returncode == 2 and "absent.yaml" in refused.stderr
+
+
 def test_fit_check_report_and_rescale_after_the_survey_has_moved(command, config, tmp_path, fitted):
     run = tmp_path / "run"
     status, output, progress = command("fit", config, "--out", run, *QUICK)

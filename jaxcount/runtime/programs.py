@@ -30,7 +30,7 @@ _CPU_OPTIONS: dict[str, Any] = {
 }
 _QUICK_COMPILE: dict[str, Any] = {"xla_backend_optimization_level": 0}
 if jax.__version_info__ < (0, 11):  # XLA's older emitters take a quarter of the time, and later versions lack them
-    _QUICK_COMPILE["xla_cpu_use_fusion_emitters"] = False
+    _CPU_OPTIONS["xla_cpu_use_fusion_emitters"], _QUICK_COMPILE["xla_cpu_use_fusion_emitters"] = True, False
 _MOST_PROGRAMS = 200
 _programs: dict[Hashable, Callable[..., Any]] = {}
 _locks: dict[Hashable, threading.Lock] = defaultdict(threading.Lock)  # fits side by side compile a shared program once

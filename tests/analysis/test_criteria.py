@@ -2,9 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import jaxcount as jc
+from jaxcount.analysis import leave_one_out
 from jaxcount.analysis.comparison import criteria
 from jaxcount.workflows.refits import assign_folds
 from tests.helpers import with_counts
@@ -27,6 +28,35 @@ def test_deviance_and_dic(simulated):
     row = jc.compare(fit, progress=False).iloc[0]
     assert (row.dic, row.dic_2pd) == pytest.approx(deviance.mean() + np.array([0.5, 1]) * deviance.var(ddof=1), abs=0.2)
     assert 0.04 * row.p_d < row.dic_mcse < 0.2 * row.p_d  # var(D) from 400 draws is good to about √(2/400)
+
+
+@pytest.mark.parametrize("listing", [0, 1], ids=["listed", "in place"])
+def test_the_integral_over_a_degree_is_scipys(fitted, monkeypatch, listing):
+    monkeypatch.setattr(leave_one_out, "_MOSTLY_POISSON", listing)
+    counts, draws = fitted.survey.answers.low, fitted.draws(200)
+    gaps = np.random.default_rng(0).random(counts.shape) < 0.1
+    integrator = leave_one_out.Integrator(replace(fitted.problem, survey=fitted.survey.without(gaps)), draws)
+    parts = integrator.map(lambda rows, integrate: integrate(draws.at(np.s_[3:5])), moments=True, quick=True)
+    log_prob, _, mean, sd = (np.hstack([part[1] for part in field]).T for field in zip(*parts, strict=True))
+
+    draw, alpha = draws.at(4), np.linspace(-5, 5, 401)[:, None, None]
+    omega = np.exp(draw.dispersion.astype(float))
+    each = stats.nbinom(np.exp(alpha + draw.level) / (omega - 1), 1 / omega).logpmf(counts) * ~gaps
+    whole = stats.norm(draw.mu_degree, draw.sigma_degree).logpdf(alpha) + each.sum(2, keepdims=True)
+    weight = special.softmax(whole - each, axis=0)
+    centre = (weight * alpha).sum(0)
+    np.testing.assert_allclose(log_prob, np.log((weight * np.exp(each)).sum(0)), atol=0.01)
+    np.testing.assert_allclose(mean, centre, atol=0.01)
+    np.testing.assert_allclose(sd, np.sqrt((weight * (alpha - centre) ** 2).sum(0)), atol=0.01)
+
+
+def test_folds_dealt_in_one_order_are_even_and_leave_few_patterns():
+    answered = np.ones((1000, 12), bool)
+    answered[:500, :4] = False
+    folds = assign_folds(answered, 4, 0, one_order=True)
+    assert {tuple(np.bincount(row[row >= 0])) for row in folds} == {(2,) * 4, (3,) * 4}
+    assert len(np.unique(folds, axis=0)) == 2 * 4
+    assert (folds == 0).sum(0) / answered.sum(0) == pytest.approx(1 / 4, abs=4 * np.sqrt(3 / 16 / 500))
 
 
 @pytest.mark.slow

@@ -31,6 +31,17 @@ def test_the_mean_is_the_sum_of_the_terms_for_any_leading_axes():
     np.testing.assert_allclose(predictor.log_mean(predictor.among(one, np.array([1])), x), expected[:, 1:])
 
 
+def test_a_dispersions_coordinate_has_its_inverse_and_derivative_however_few_know_the_group():
+    positives = np.array([0, 1, 5, 12, 400])
+    model = core.build_model(core.Answers.from_counts(1 * (np.arange(500)[:, None] < positives)))
+    transform = model.spec.parameter("dispersion").prior.transform
+    dispersion = np.float32([[1e-4], [0.1], [2], [14]]) * np.ones(5, np.float32)
+    coordinate = transform.coordinate(model, dispersion)
+    value, slope = jax.jvp(lambda own: transform.value(model, own), (coordinate,), (np.ones_like(dispersion),))
+    np.testing.assert_allclose(value, dispersion, rtol=1e-4)
+    np.testing.assert_allclose(transform.derivative(model, coordinate), slope, rtol=1e-4)
+
+
 def test_a_parameter_that_no_block_moves_is_refused():
     @dataclass(frozen=True)
     class Trend(Term):

@@ -190,8 +190,10 @@ def test_the_methods_are_of_the_run(fitted, messy, tmp_path):
     assert "posterior medians" not in text and "20 clusters drawn with replacement within 2 strata" in text
 
 
-def test_leaving_a_group_out_keeps_the_rule(fitted):
-    fit = fitted.rescale(rule="mean_ratio")
+@pytest.mark.slow
+def test_leaving_a_group_out_keeps_the_rule(simulated):
+    # With the usual number of draws, the tolerance would be about one Monte Carlo error beyond the methods' own gap.
+    fit = jc.fit(simulated.survey, draws=20_000, progress=False).rescale(rule="mean_ratio")
     table = fit.sensitivity().query("variant.str.startswith('without') and group == 'hidden_1'")
     pull = fit.groups.set_index("group").scale_pull
     np.testing.assert_allclose(table.ratio, pull[table.variant.str.removeprefix("without ")], rtol=0.003)

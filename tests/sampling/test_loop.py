@@ -8,7 +8,7 @@ from jaxcount.common.stopwatch import Stopwatch
 from jaxcount.config.schema import SamplerConfig
 from jaxcount.runtime.devices import Placement
 from jaxcount.sampling.checkpoint import Checkpoint
-from jaxcount.sampling.loop import Visit, sample
+from jaxcount.sampling.loop import Looks, Visit, sample
 from jaxcount.sampling.recording import Chunk, ChunkSettings, packed_width
 from jaxcount.sampling.samplers import Sampler, Step
 
@@ -39,7 +39,7 @@ def run(draws_needed=lambda samples, last: 1, show=lambda *_: None, checkpoint=N
     answers, config = core.Answers.from_counts(np.ones((RESPONDENTS, 2))), SamplerConfig(chains=CHAINS, **settings)
     chunks, tracked = ChunkSettings(CHUNK, False, False), np.arange(RESPONDENTS)
     sampler = Counting(core.build_model(answers), answers, config, Placement(config), chunks, tracked, Stopwatch())
-    return sample(sampler, draws_needed, show, checkpoint, 200, visit)
+    return sample(sampler, draws_needed, show, checkpoint, Looks(200), visit)
 
 
 def kept(samples):

@@ -95,7 +95,7 @@ def test_no_known_size_gives_relative_degrees(simulated):
     assert "relative" in " ".join(fit.notes)
 
 
-@pytest.mark.parametrize("stop_after", [3, 9])
+@pytest.mark.parametrize("stop_after", [3, 7])
 def test_an_interrupted_run_resumes_to_the_same_draws(simulated, fitted, tmp_path, stop_after):
     checkpoint, calls = fitting.checkpoint_for(fitted.problem, tmp_path / "saved", True, True), []
 
