@@ -82,6 +82,7 @@ def _log_probs(
 
 
 def _left_out(family: Family, kinds: tuple[Kind | None, ...], moments: bool, block: _Block, given: _Given) -> LeftOut:
+    log_weight: Array
     nodes, log_weight = given.expected[None], jnp.zeros_like(given.expected[None])
     if block.grid is not None and block.log_step is not None:
         nodes, log_weight = block.grid, block.log_step - 0.5 * ((block.grid - given.expected) / given.sigma) ** 2
