@@ -13,6 +13,7 @@ from jaxcount.config.schema import SamplerConfig
 from jaxcount.model.answers import Answers
 from jaxcount.model.density import Model
 from jaxcount.model.layout import evenly_spaced
+from jaxcount.model.parts import GROUP, RESPONDENT
 from jaxcount.model.values import Draws, Parameters
 from jaxcount.runtime.devices import Placement
 from jaxcount.sampling.checkpoint import Checkpoint
@@ -24,6 +25,7 @@ from jaxcount.sampling.samplers import Sampler
 
 _TRACKED, _ALWAYS_WHOLE, _FEWEST_SNAPSHOTS = 2000, 5000, 10
 _GROWTH, _SLOW_GROWTH = (1.5, 4.0), (1.2, 1.25)  # how much longer a run gets between looks at convergence
+_TINY_CELLS = 2**15  # of all chains; a call from Python then costs as much as 50 sweeps
 _SCORE_SNAPSHOTS = 400  # in all; the checks use no more
 # R-hat under 1.01 on thousands of degrees takes about this many draws in all. Further chains shorten none.
 USUAL_DRAWS, _MOST_CHAINS_SHARING = 4000, 8
@@ -79,8 +81,8 @@ def make_sampler(
         kind, length = GibbsSampler, max(math.ceil(between_snapshots), shortest) if placement.on_gpu else shortest
     else:  # a chunk takes about a second at most, so that the bar moves and Ctrl-C is heard
         slow = n * chains > 100_000 or (model.family.work > 1 and n > 500)
-        cells = model.family.work * sum(own.low.size for own in model.table.cells)
-        tiny = n <= 500 and cells <= 5000 and not model.spec.has_cell_effects  # a call would cost as much as 50 sweeps
+        cells = math.prod(model.shape((RESPONDENT, GROUP))) * model.family.work * chains
+        tiny = cells <= _TINY_CELLS and not model.spec.has_cell_effects
         kind, length = GibbsSampler, 25 if slow else 500 if tiny else 125
     settings = ChunkSettings(length, streaming, placement.split is not None)
     return kind(model, answers, config, placement, settings, tracked, watch, start)
