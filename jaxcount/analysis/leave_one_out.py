@@ -23,7 +23,7 @@ from jaxcount.model.special import materialised, sum_nodes
 from jaxcount.model.values import Draws
 from jaxcount.problem.problem import Problem
 from jaxcount.runtime.devices import in_threads
-from jaxcount.runtime.programs import program
+from jaxcount.runtime.programs import call
 
 Result = TypeVar("Result")
 _NODES, _ROWS = 21, 128
@@ -143,10 +143,8 @@ class Integrator:
 
             def integrate(draws: Draws) -> LeftOut:
                 given = self._given(rows, draws)
-                found = program(_integrate, (self.spec.family, self.kinds, moments), block, given, quick_compile=quick)(
-                    block, given
-                )
-                return jax.tree.map(lambda part: np.asarray(part)[:, :k, :n], found)
+                found = call(_integrate, (self.spec.family, self.kinds, moments), block, given, quick_compile=quick)
+                return jax.tree.map(lambda part: part[:, :k, :n], found)
 
             return work(rows, integrate)
 
